@@ -1,0 +1,1 @@
+"""Measure language models with Bayesian item response theory."""

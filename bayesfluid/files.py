@@ -1,0 +1,43 @@
+"""Write a file whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bayesfluid.errors import InputError
+
+type PathLike = str | os.PathLike[str]
+
+
+def check_writable(path: PathLike) -> None:
+    """Fail now, before any long work, if `path` could not be written later."""
+    target = Path(path).expanduser()
+    try:
+        if target.is_dir():
+            raise InputError(f"Cannot write {path}: it is a folder.")
+        if target.exists() and not target.is_file():
+            raise InputError(f"Cannot write {path}: it is not an ordinary file.")
+        tempfile.TemporaryFile(dir=target.resolve().parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only if the block succeeds."""
+    check_writable(path)
+    target = Path(path).expanduser().resolve()
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".bayesfluid-") as folder:
+            scratch = Path(folder, target.name)
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
