@@ -1,0 +1,14 @@
+"""The `bayesfluid` command. Importing a command's module registers it.
+
+These modules import NumPy, pandas and xarray only inside functions, so that `--help` is quick.
+"""
+
+from bayesfluid.cli import summary
+from bayesfluid.cli.app import app
+
+__all__ = ["app", "main", "summary"]
+
+
+def main() -> None:
+    """Run the command line."""
+    app(prog_name="bayesfluid")

@@ -1,0 +1,82 @@
+"""The application, and what every command does about errors, warnings and its output file."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from bayesfluid.cli.output import note, refuse_overwriting, say
+from bayesfluid.errors import BayesfluidError, BayesfluidWarning
+
+
+class _Group(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        shown: set[str] = set()
+
+        def show_once(message: Warning | str, *_: object, **__: object) -> None:
+            if str(message) not in shown:
+                shown.add(str(message))
+                note(f"Warning: {message}")
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", BayesfluidWarning)
+            warnings.showwarning = show_once
+            try:
+                return super().invoke(ctx)
+            except BayesfluidError as error:
+                note(f"Error: {error}")
+                raise typer.Exit(2) from None
+            except MemoryError:
+                note("Error: Out of memory. Try fewer models, items or draws.")
+                raise typer.Exit(1) from None
+            except KeyboardInterrupt:
+                note("Interrupted.")
+                raise typer.Exit(130) from None
+
+
+class _Command(TyperCommand):
+    def invoke(self, ctx: Any) -> Any:
+        inputs = [
+            path
+            for name, value in ctx.params.items()
+            if name != "output"
+            for path in (value if isinstance(value, list | tuple) else [value])
+            if isinstance(path, str | os.PathLike)
+        ]
+        refuse_overwriting(ctx.params.get("output"), inputs)
+        return super().invoke(ctx)
+
+
+class _App(typer.Typer):
+    def command[F: Callable[..., Any]](self, name: str | None = None, **settings: Any) -> Callable[[F], F]:
+        """Register a command. Its parameter called `output` may not be one of its inputs."""
+        return super().command(name, **{"cls": _Command, **settings})
+
+
+app = _App(
+    cls=_Group,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"bayesfluid {version('bayesfluid')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Measure language models with Bayesian item response theory: fewer items, honest intervals."""

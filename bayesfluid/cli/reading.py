@@ -1,0 +1,84 @@
+"""The flags of every command that reads responses."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from bayesfluid.cli.output import refuse_overwriting
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+type Read = Callable[[Sequence[Path]], xr.Dataset]
+
+Responses = Annotated[
+    list[Path],
+    typer.Argument(metavar="RESPONSES", help="Tables, logs, or folders of them.", show_default=False),
+]
+
+_FLAGS: dict[str, tuple[Any, str, str]] = {
+    "items": (Path, "FILE", "A table of item and any of benchmark, text and cost."),
+    "models": (Path, "FILE", "A table of model and family."),
+    "threshold": (float, "SCORE", "Count a score of at least this as right."),
+    "repeats": (bool, " ", "Count a cell given several times as several trials."),
+    "metric": (list[str], "NAME", "The metric to read. Repeat it for tasks that differ."),
+    "filter": (list[str], "NAME", "The lm-eval filter to read. Repeat it for tasks that differ."),
+    "scorer": (list[str], "NAME", "The Inspect scorer to read. Repeat it for tasks that differ."),
+    "split": (list[str], "NAME", "The HELM split to read, instead of all."),
+    "run": (list[str], "TEXT", "Part of the path of the run to keep, where a model has several."),
+    "on_error": (
+        Literal["skip", "wrong"],
+        "skip|wrong",
+        "What a failed sample counts as, if not as in its tool.",
+    ),
+    "layout": (
+        Literal["wide", "long", "transposed"],
+        "LAYOUT",
+        "Rows are models (wide), answers (long) or items (transposed).",
+    ),
+    "encoding": (str, "NAME", "The encoding of tables that are not UTF-8."),
+    "sheet": (str, "NAME", "The sheet of a workbook that has several."),
+    "name": (str, "MODEL", "The model's name, for a log or a table of one model's answers."),
+}
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    kind, metavar, about = _FLAGS[name]
+    option = typer.Option(
+        "--" + name.replace("_", "-"), metavar=metavar, help=about, rich_help_panel="Reading responses"
+    )
+    annotation = Annotated[kind | None, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def reads_responses(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reading flags, and pass it `read`, which reads paths as they say.
+
+    Put it below ``@app.command()``. A parameter of the command's own hides the flag of the same name.
+    """
+    own = inspect.signature(command, eval_str=True).parameters
+    flags = [name for name in _FLAGS if name not in own]
+
+    @functools.wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        options = {name: value for name in flags if (value := arguments.pop(name, None)) is not None}
+
+        def read(paths: Sequence[Path]) -> "xr.Dataset":
+            from bayesfluid.responses import read_responses
+            from bayesfluid.responses.formats import find_files
+
+            found = (file for path in paths if Path(path).is_dir() for file in find_files(Path(path)))
+            refuse_overwriting(arguments.get("output"), found)
+            return read_responses(*paths, **options)
+
+        command(read=read, **arguments)
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own.values() if p.name != "read"]
+    parameters += map(_parameter, flags)
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    vars(with_flags)["__signature__"] = inspect.Signature(parameters)
+    return with_flags

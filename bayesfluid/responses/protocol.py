@@ -1,0 +1,84 @@
+"""How answers were obtained: task, metric, filter and shots for each benchmark."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from bayesfluid.errors import InputError, some, warn
+
+type Protocols = Mapping[str, Mapping[str, Any]]
+
+_COMPARED = ("metric", "filter", "shots")
+
+
+def dump_protocols(protocols: Protocols) -> str:
+    """The text of ``attrs["protocol"]``, holding only what is known."""
+    known = {name: {k: v for k, v in facts.items() if v is not None} for name, facts in protocols.items()}
+    return json.dumps({name: facts for name, facts in known.items() if facts})
+
+
+def protocols_of(data: xr.Dataset) -> Protocols:
+    """The protocol of each benchmark that states one."""
+    try:
+        return {name: dict(facts) for name, facts in json.loads(data.attrs.get("protocol", "{}")).items()}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError("attrs['protocol'] must be JSON text that maps benchmarks to objects.") from error
+
+
+def combine(stated: Iterable[tuple[str, Mapping[str, Any]]]) -> Protocols:
+    """What several sources agree on for each benchmark. Warns where they do not."""
+    seen: dict[tuple[str, str], list[Any]] = {}
+    for benchmark, facts in stated:
+        for key, value in facts.items():
+            if value is not None and value not in seen.setdefault((benchmark, key), []):
+                seen[benchmark, key].append(value)
+    agreed: dict[str, dict[str, Any]] = {}
+    for (benchmark, key), values in seen.items():
+        if len(values) == 1:
+            agreed.setdefault(benchmark, {})[key] = values[0]
+        elif key in _COMPARED:
+            warn(
+                f"The runs of {benchmark!r} differ in {key} ({some(values)}), so they may not be comparable."
+            )
+    return agreed
+
+
+def _by_item(data: xr.Dataset) -> pd.DataFrame:
+    facts = {name: data[name].to_numpy() if name in data else "" for name in ("benchmark", "prompt_hash")}
+    return pd.DataFrame(facts, index=data["item"].to_numpy())
+
+
+def _describe(facts: Mapping[str, Any], keys: Iterable[str]) -> str:
+    return ", ".join(f"{key} {facts[key]!r}" for key in keys)
+
+
+def differences(calibrated: xr.Dataset, new: xr.Dataset) -> list[str]:
+    """Sentences on how `new` answers were obtained otherwise than those a bank was `calibrated` on."""
+    before, after = protocols_of(calibrated), protocols_of(new)
+    if not after and "prompt_hash" not in new:
+        return []
+    shared = _by_item(calibrated).join(_by_item(new), how="inner", rsuffix="_new")
+    sentences = []
+    for (benchmark, new_benchmark), items in shared.groupby(["benchmark", "benchmark_new"], sort=False):
+        old, now = before.get(str(benchmark), {}), after.get(str(new_benchmark), {})
+        stated = [key for key in _COMPARED if key in now]
+        if stated and not any(key in old for key in _COMPARED):
+            sentences.append(
+                f"The bank does not record how {benchmark!r} was run. These answers used "
+                f"{_describe(now, stated)}: check that its models were run the same way."
+            )
+        elif changed := [key for key in stated if key in old and old[key] != now[key]]:
+            sentences.append(
+                f"The bank's {benchmark!r} was calibrated with {_describe(old, changed)}, "
+                f"but these answers used {_describe(now, changed)}."
+            )
+        hashed = items[(items["prompt_hash"] != "") & (items["prompt_hash_new"] != "")]
+        if len(other := hashed.index[hashed["prompt_hash"] != hashed["prompt_hash_new"]]):
+            sentences.append(
+                f"{len(other):,} of {len(hashed):,} prompts of {benchmark!r} differ from those the bank was "
+                f"calibrated on ({some(other, 3)}): check the few-shot examples and the chat template."
+            )
+    return list(dict.fromkeys(sentences))

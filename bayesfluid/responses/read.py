@@ -1,0 +1,127 @@
+"""The one way in for responses."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from bayesfluid.errors import InputError, some
+from bayesfluid.files import PathLike
+from bayesfluid.responses.annotate import annotate
+from bayesfluid.responses.formats import read_path
+from bayesfluid.responses.grid import from_frame, read_table
+from bayesfluid.responses.merge import Part, merge
+from bayesfluid.responses.options import Options
+from bayesfluid.responses.table import checked
+from bayesfluid.responses.tabular import from_grid
+
+type Source = PathLike | pd.DataFrame | xr.Dataset | NDArray[Any] | Sequence[Source]
+type Table = PathLike | pd.DataFrame
+
+
+def _flatten(source: Any) -> Iterator[Any]:
+    if not isinstance(source, list | tuple):
+        yield source
+    elif source and all(isinstance(row, list | tuple) and row and not _is_source(row[0]) for row in source):
+        if len(set(map(len, source))) > 1:
+            raise InputError("The rows of responses differ in length.")
+        yield np.array(source, dtype=object)
+    else:
+        for element in source:
+            yield from _flatten(element)
+
+
+def _is_source(value: object) -> bool:
+    return isinstance(value, str | os.PathLike | pd.DataFrame | xr.Dataset | np.ndarray | list | tuple)
+
+
+def _in_memory(source: object, options: Options) -> xr.Dataset:
+    if isinstance(source, xr.Dataset):
+        return checked(source)
+    if isinstance(source, np.ndarray):
+        if source.ndim != 2:
+            raise InputError(f"An array of responses must be models by items, not of shape {source.shape}.")
+        source = pd.DataFrame(source, index=np.arange(len(source)).astype(str))
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(
+            f"Cannot read responses from a value of type {type(source).__name__}. Give a path, a DataFrame, "
+            "a 2-D array or a responses Dataset."
+        )
+    return from_grid(from_frame(source), options)
+
+
+def read_responses(
+    *sources: Source, items: Table | None = None, models: Table | None = None, **options: Any
+) -> xr.Dataset:
+    """Read models' right and wrong answers, merging the sources by model and item.
+
+    Parameters
+    ----------
+    *sources : path, pandas.DataFrame, 2-D array, xarray.Dataset, or a list of these
+        A path is a table, a log of lm-eval, Inspect, HELM, SWE-bench, lighteval or py-irt, the journal
+        of a live run, or a folder of any of them.
+    items : path or pandas.DataFrame, optional
+        A table of ``item`` and any of ``benchmark``, ``text`` and ``cost``.
+    models : path or pandas.DataFrame, optional
+        A table of ``model`` and ``family``.
+    threshold : float, optional
+        Count a score of at least this as right. Without it, every score must be 0 or 1.
+    repeats : bool, default False
+        Count a cell that is given several times as several trials.
+    metric, filter, scorer : str or list of str, optional
+        Which score to read, where a log has several. Each task takes the first that it has.
+    split : str or list of str, optional
+        The HELM splits to read. The default is all.
+    run : str or list of str, optional
+        Part of the path of the run to keep, where a model has several.
+    on_error : {"skip", "wrong"}, optional
+        What a sample that failed counts as. The default is what its own tool makes of it.
+    layout : {"wide", "long", "transposed"}, optional
+        Whether a table's rows are models, answers or items, if its header does not say.
+    encoding : str, optional
+        The encoding of tables that are not UTF-8.
+    sheet : str, optional
+        The sheet of a workbook that has several.
+    name : str, optional
+        The model's name, for a log or for a table of one model's answers.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``correct`` and ``trials`` over (``model``, ``item``), with the coordinates ``family`` and
+        ``benchmark``. No trials means not asked. Where the sources give them, also ``failed``, the
+        coordinates ``text``, ``cost`` and ``prompt_hash``, and the JSON attribute ``protocol``.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"model": ["a", "b"], "quiz/1": [1, 0], "quiz/2": [1, None]})
+    >>> read_responses(table)["trials"].to_numpy().tolist()
+    [[1, 1], [1, 0]]
+    """
+    known = [field.name for field in fields(Options)]
+    if unknown := [name for name in options if name not in known]:
+        raise InputError(
+            f"There is no option {some(unknown)}. There are {some(['items', 'models', *known], 20)}."
+        )
+    given = {"item": items, "model": models}
+    how = Options(**options)
+    tables = {dim: read_table(t, [dim], encoding=how.encoding) for dim, t in given.items() if t is not None}
+    seen = {Path(t).expanduser().resolve() for t in given.values() if isinstance(t, str | os.PathLike)}
+    parts = []
+    for at, source in enumerate(_flatten(sources), 1):
+        if isinstance(source, str | os.PathLike):
+            parts += read_path(Path(source).expanduser(), how, tables.get("item"), seen)
+        else:
+            parts.append(Part(f"source {at}", _in_memory(source, how)))
+    if not parts:
+        raise InputError("No responses were given.")
+    data = merge(parts, how)
+    for dim, table in tables.items():
+        data = annotate(data, dim, table)
+    return data
