@@ -21,10 +21,18 @@ from bayesfluid.files import PathLike
 from bayesfluid.responses import limits
 from bayesfluid.responses.escaping import tidy, unescape
 from bayesfluid.responses.options import choose
-from bayesfluid.responses.text import not_text, open_text, plain_name, read_records, reading, understood
+from bayesfluid.responses.text import (
+    JSON_SUFFIXES,
+    not_text,
+    open_text,
+    plain_name,
+    read_records,
+    reading,
+    understood,
+)
 
-JSON_SUFFIXES = {".json", ".jsonl", ".jsonlines", ".ndjson"}
 TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".xlsx", ".xlsm"}
+FOREIGN_SUFFIXES = {".xls", ".ods", ".numbers", ".pkl", ".pickle", ".npy", ".npz", ".nc", ".zst", ".tar"}
 _HEAD = 50
 
 
@@ -225,7 +233,7 @@ def read_grid(
         return from_frame(read_parquet(path).to_pandas(), str(path))
     if suffix in JSON_SUFFIXES:
         return from_records(read_records(path, encoding), str(path))
-    if suffix in (".xls", ".ods", ".numbers", ".pkl", ".pickle", ".npy", ".npz", ".nc", ".zst", ".tar"):
+    if suffix in FOREIGN_SUFFIXES:
         raise InputError(f"Cannot read {path} as a table. Tables are CSV, TSV, xlsx, Parquet or JSON lines.")
     return _from_delimited(path, known, encoding)
 

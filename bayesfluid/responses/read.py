@@ -1,7 +1,7 @@
 """The one way in for responses."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from bayesfluid.errors import InputError, some
 from bayesfluid.files import PathLike
 from bayesfluid.responses.annotate import annotate
-from bayesfluid.responses.formats import read_path
+from bayesfluid.responses.formats import Request, read_path
 from bayesfluid.responses.grid import from_frame, read_table
 from bayesfluid.responses.merge import Part, merge
 from bayesfluid.responses.options import Options
@@ -39,6 +39,18 @@ def _flatten(source: Any) -> Iterator[Any]:
 
 def _is_source(value: object) -> bool:
     return isinstance(value, str | os.PathLike | pd.DataFrame | xr.Dataset | np.ndarray | list | tuple)
+
+
+def _path(source: PathLike) -> Path:
+    if not os.fspath(source):
+        raise InputError("A path is empty.")
+    return Path(source).expanduser()
+
+
+def _paths(sources: Iterable[object]) -> list[Path]:
+    return [
+        Path(os.path.realpath(_path(source))) for source in sources if isinstance(source, str | os.PathLike)
+    ]
 
 
 def _in_memory(source: object, options: Options) -> xr.Dataset:
@@ -112,11 +124,14 @@ def read_responses(
     given = {"item": items, "model": models}
     how = Options(**options)
     tables = {dim: read_table(t, [dim], encoding=how.encoding) for dim, t in given.items() if t is not None}
-    seen = {Path(t).expanduser().resolve() for t in given.values() if isinstance(t, str | os.PathLike)}
+    flat = list(_flatten(sources))
+    request = Request(
+        how, _paths(flat), _paths(given.values()), list(tables["item"]["item"]) if "item" in tables else []
+    )
     parts = []
-    for at, source in enumerate(_flatten(sources), 1):
+    for at, source in enumerate(flat, 1):
         if isinstance(source, str | os.PathLike):
-            parts += read_path(Path(source).expanduser(), how, tables.get("item"), seen)
+            parts += read_path(_path(source), request)
         else:
             parts.append(Part(f"source {at}", _in_memory(source, how)))
     if not parts:

@@ -18,6 +18,8 @@ from bayesfluid.errors import BayesfluidError, InputError, some
 from bayesfluid.responses import limits
 from bayesfluid.responses.options import flag
 
+JSON_SUFFIXES = {".json", ".jsonl", ".jsonlines", ".ndjson"}
+
 
 def _unzip(path: Path) -> Any:
     with zipfile.ZipFile(path) as archive:
@@ -137,3 +139,15 @@ def read_records(path: Path, encoding: str | None = None) -> Iterator[Any]:
         elif first:
             value = parse_json("\n" * (number - 1) + first + stream.read(), path)
             yield from value if isinstance(value, list) else [value]
+
+
+def first_record(path: Path) -> dict[str, Any]:
+    """The object that a JSON file holds or starts with, or an empty one."""
+    record = next(read_records(path), None)
+    return record if isinstance(record, dict) else {}
+
+
+def json_files(folder: Path) -> list[Path]:
+    """The JSON files directly in `folder`."""
+    files = (file for file in folder.iterdir() if not file.name.startswith("."))
+    return sorted(file for file in files if plain_name(file).suffix.lower() in JSON_SUFFIXES)

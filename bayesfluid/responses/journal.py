@@ -1,0 +1,151 @@
+"""The journal of a live run: JSON lines, a header and then one answer a line, only ever appended to."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from io import FileIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bayesfluid.errors import InputError
+from bayesfluid.files import PathLike
+from bayesfluid.responses.answers import Answer, one_model
+from bayesfluid.responses.merge import Part
+from bayesfluid.responses.options import Options
+from bayesfluid.responses.protocol import Protocols
+from bayesfluid.responses.text import open_text, parse_json, understood
+
+MARK = "bayesfluid_journal"
+VERSION = 1
+
+
+class Entry(NamedTuple):
+    """One answer. `correct` is None if the item was skipped, or failed and does not count."""
+
+    item: str
+    benchmark: str
+    correct: bool | None
+    failed: bool = False
+    error: str | None = None
+    prompt_hash: str | None = None
+
+
+@dataclass(frozen=True)
+class Journal:
+    """An open journal: its header, and its entries in the order they were written."""
+
+    header: dict[str, Any]
+    entries: list[Entry]
+    _file: FileIO
+
+    def append(self, entry: Entry) -> None:
+        """Record an answer. Once this returns, the answer survives a kill."""
+        entry = entry._replace(
+            correct=None if entry.correct is None else bool(entry.correct), failed=bool(entry.failed)
+        )
+        _write(self._file, {k: v for k, v in entry._asdict().items() if v is not None or k == "correct"})
+        self.entries.append(entry)
+
+
+def _write(file: FileIO, record: dict[str, Any]) -> None:
+    line = json.dumps(record).encode() + b"\n"
+    try:
+        while line:
+            line = line[file.write(line) :]
+    except OSError as error:
+        raise InputError(f"Cannot write {file.name}: {error.strerror}.") from error
+
+
+def _whole(line: str | bytes) -> bool:
+    """Whether a last line, which has no line end, was written in full."""
+    try:
+        parse_json(line, "")
+    except InputError:
+        return False
+    return True
+
+
+def _entry(record: Any, where: str) -> Entry:
+    with understood(where, "an answer"):
+        entry = Entry(record["item"], record["benchmark"], record["correct"])
+        entry = entry._replace(**{key: record[key] for key in Entry._fields if key in record})
+    if not all(isinstance(*pair) for pair in zip(entry, (str, str, bool | None, bool), strict=False)):
+        raise InputError(f"{where} needs text for 'item' and 'benchmark', and true or false for the rest.")
+    return entry
+
+
+def read_journal(path: PathLike) -> tuple[dict[str, Any], list[Entry]]:
+    """A journal's header and entries. A last line that a kill tore is ignored."""
+    with open_text(Path(path).expanduser()) as stream:
+        lines = [
+            (f"{path}, line {number},", line)
+            for number, line in enumerate(stream, 1)
+            if line.strip() and (line.endswith("\n") or _whole(line))
+        ]
+    header = parse_json(lines[0][1], lines[0][0]) if lines and MARK in lines[0][1] else None
+    if not isinstance(header, dict) or not isinstance(header.get(MARK), int):
+        raise InputError(f"{path} is not a bayesfluid journal.")
+    if header[MARK] > VERSION:
+        raise InputError(
+            f"{path} is a journal of format {header[MARK]}, and this bayesfluid reads up to {VERSION}. Upgrade it."
+        )
+    return header, [_entry(parse_json(line, where), where) for where, line in lines[1:]]
+
+
+@contextmanager
+def open_journal(
+    path: PathLike, *, bank_id: str, model: str, protocol: Protocols, **more: Any
+) -> Iterator[Journal]:
+    """Start a journal, or resume one, keeping other runs out of it until the block ends.
+
+    A journal is resumed only under the same `bank_id`, `model` and `protocol`. `more` is written
+    to a new header, and left to the caller to compare with `Journal.header`.
+    """
+    from filelock import FileLock, Timeout
+
+    target = Path(path).expanduser()
+    wanted = json.loads(
+        json.dumps({MARK: VERSION, "bank_id": bank_id, "model": model, "protocol": protocol, **more})
+    )
+    with ExitStack() as stack:
+        try:
+            if target.exists() and not target.is_file():
+                raise InputError(f"Cannot write {path}: it is not an ordinary file.")
+            file = stack.enter_context(FileIO(target, "a+"))
+            stack.enter_context(FileLock(f"{target.resolve()}.lock", timeout=0))
+        except Timeout:
+            raise InputError(f"Another run is writing {path}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        file.seek(0)
+        opening, start = f'{{"{MARK}"'.encode(), file.read(2**20)
+        if opening.startswith(start[: len(opening)]) and b"\n" not in start:
+            file.truncate(0)
+            _write(file, wanted)
+        header, entries = read_journal(path)
+        for key in ("bank_id", "model", "protocol"):
+            if header.get(key) != wanted[key]:
+                raise InputError(
+                    f"{path} is the journal of another run: its {key} is {header.get(key)!r}, not "
+                    f"{wanted[key]!r}. Name another journal."
+                )
+        file.seek(0)
+        whole, end, tail = file.readall().rpartition(b"\n")
+        if _whole(tail):
+            file.write(b"\n")
+        else:
+            file.truncate(len(whole + end))
+        yield Journal(header, entries, file)
+
+
+def read(path: Path, options: Options) -> list[Part]:
+    """A journal as responses. An item that was tried again counts by its last entry."""
+    header, entries = read_journal(path)
+    last = {entry.item: at for at, entry in enumerate(entries)}
+    answers = [
+        Answer(entry.item, entry.correct, entry.failed, entry.benchmark, prompt_hash=entry.prompt_hash or "")
+        for at, entry in enumerate(entries)
+        if at == last[entry.item] or (entry.correct is not None and not entry.failed)
+    ]
+    return [one_model(path, header["model"], answers, options, header.get("protocol"))]
