@@ -1,0 +1,1 @@
+"""PyMC models, their fused likelihood, NUTS and convergence checks."""
