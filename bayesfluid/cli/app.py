@@ -60,6 +60,8 @@ app = _App(
     cls=_Group,
     no_args_is_help=True,
     add_completion=False,
+    # Importing Rich's help formatter would double the time that --help takes.
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -24,7 +24,7 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
     "items": (Path, "FILE", "A table of item and any of benchmark, text and cost."),
     "models": (Path, "FILE", "A table of model and family."),
     "threshold": (float, "SCORE", "Count a score of at least this as right."),
-    "repeats": (bool, " ", "Count a cell given several times as several trials."),
+    "repeats": (bool, "", "Count a cell given several times as several trials."),
     "metric": (list[str], "NAME", "The metric to read. Repeat it for tasks that differ."),
     "filter": (list[str], "NAME", "The lm-eval filter to read. Repeat it for tasks that differ."),
     "scorer": (list[str], "NAME", "The Inspect scorer to read. Repeat it for tasks that differ."),
@@ -48,10 +48,8 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
 
 def _parameter(name: str) -> inspect.Parameter:
     kind, metavar, about = _FLAGS[name]
-    option = typer.Option(
-        "--" + name.replace("_", "-"), metavar=metavar, help=about, rich_help_panel="Reading responses"
-    )
-    annotation = Annotated[kind | None, option]
+    option = typer.Option("--" + name.replace("_", "-"), metavar=metavar, help=about)
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 

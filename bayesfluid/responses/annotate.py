@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesfluid.errors import InputError, some, warn
-from bayesfluid.responses.outcomes import cost
+from bayesfluid.responses.outcomes import cost_rule
 from bayesfluid.responses.protocol import combine, dump_protocols, protocols_of
 from bayesfluid.responses.table import ITEM_FACTS, checked
 
@@ -38,9 +38,10 @@ def annotate(data: xr.Dataset, dim: str, table: pd.DataFrame) -> xr.Dataset:
             if name in data
             else np.full(len(ids), ITEM_FACTS[name], object)
         )
-        for at in np.flatnonzero(cells != ""):
+        rule = cost_rule(cells) if name == "cost" else str
+        for at in np.flatnonzero(cells != "").tolist():
             try:
-                values[at] = cost(cells[at]) if name == "cost" else cells[at]
+                values[at] = rule(cells[at])
             except InputError as error:
                 raise InputError(f"The items table, item {ids[at]!r}, column 'cost': {error}") from None
         updated = updated.assign_coords({name: (dim, values)})

@@ -52,7 +52,8 @@ def one_model(
         raise NoAnswersError(f"{where} has no answers.")
     limits.check_cells(1, len(answers), where)
     columns: dict[str, int] = {}
-    firsts, seen = [], set()
+    firsts: list[Answer] = []
+    seen = set()
     correct, trials, failed = ([0] * len(answers) for _ in range(3))
     for answer in answers:
         at = columns.setdefault(tidy(answer.item), len(columns))

@@ -49,4 +49,12 @@ def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
     safe.columns = pd.Index([escape(name) for name in frame.columns])
     with replacing(path) as scratch:
         separator = "\t" if ".tsv" in scratch.suffixes[-2:] else ","
-        safe.to_csv(scratch, sep=separator, index=False, lineterminator="\n", errors="backslashreplace")
+        # Before Python 3.13, the csv module leaves a bare carriage return unquoted.
+        bare = any("\r" in str(value) for value in safe.select_dtypes(exclude="number").to_numpy().flat)
+        safe.to_csv(
+            scratch,
+            sep=separator,
+            index=False,
+            lineterminator="\r\n" if bare else "\n",
+            errors="backslashreplace",
+        )

@@ -137,7 +137,10 @@ def _read_file(path: Path, request: Request) -> list[Part]:
         if _is_json(path, options.encoding):
             return _read_json(path, request)
         grid = read_grid(path, KNOWN_COLUMNS, options.encoding, options.sheet)
-        return [Part(str(path), from_grid(grid, options))]
+        data = from_grid(grid, options)
+    if not data["trials"].any():
+        raise NoAnswersError(f"{path} has no answers: all its scores are empty.")
+    return [Part(str(path), data)]
 
 
 def read_path(path: Path, request: Request) -> list[Part]:

@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import batched, chain, count, islice
 from pathlib import Path
@@ -34,6 +34,8 @@ from bayesfluid.responses.text import (
 TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".xlsx", ".xlsm"}
 FOREIGN_SUFFIXES = {".xls", ".ods", ".numbers", ".pkl", ".pickle", ".npy", ".npz", ".nc", ".zst", ".tar"}
 _HEAD = 50
+# A last line that ends up inside a cell only if a quote was left open.
+_END = "\0end"
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,10 @@ def header_key(name: str) -> str:
     return "" if re.fullmatch(r"Unnamed: \d+(\.\d+)?", name) else re.sub(r"[\s-]+", "_", name.lower())
 
 
+def _has_known(row: Iterable[object], known: Collection[str]) -> bool:
+    return any(header_key(tidy(cell)) in known for cell in islice(row, _HEAD))
+
+
 def _recode(cells: NDArray[np.int32], values: Iterable[str]) -> tuple[NDArray[np.int32], NDArray[np.object_]]:
     positions = defaultdict(count(1).__next__, {"": 0})
     codes = np.array([positions[value] for value in values], dtype=np.int32)
@@ -72,9 +78,8 @@ def _header_row(cells: NDArray[np.int32], texts: NDArray[np.object_], known: Col
     reach = cells.shape[1] - filled[:, ::-1].argmax(axis=1)
     usual = max(np.sort(reach)[len(reach) // 2], min(2, reach.max()))
     for at, row in enumerate(cells[:_HEAD]):
-        if filled[at].sum() >= min(2, usual) and any(
-            header_key(text) in known for text in texts[row[:_HEAD]]
-        ):
+        names = texts[row[row != 0]]
+        if len(set(names)) == len(names) >= min(2, usual) and _has_known(names, known):
             return at
     return int((reach >= usual).argmax())
 
@@ -90,10 +95,12 @@ def _from_rows(
         width = max(width, *sizes[-64:])
         limits.check_cells(len(sizes), width, where)
         flat.fromlist(list(map(positions.__getitem__, chain.from_iterable(batch))))
+    if any(text.endswith(_END) and text != _END for text in positions):
+        raise InputError(f"{where}, row {len(sizes)}, opens a quote that is never closed.")
     lengths = np.asarray(sizes)
     cells = np.zeros((len(lengths), width), dtype=np.int32)
     cells[np.arange(width) < lengths[:, None]] = flat
-    cells, texts = _recode(cells, (unescape(tidy(text)) for text in positions))
+    cells, texts = _recode(cells, ("" if text == _END else unescape(tidy(text)) for text in positions))
     used = np.flatnonzero(cells.any(axis=1))
     if not used.size:
         raise InputError(f"{where} is empty.")
@@ -107,8 +114,11 @@ def _from_rows(
     return Grid(where, list(texts[cells[0]]), cells[~repeated], texts, rows_kept + 1), short
 
 
-def _delimiter(head: list[str]) -> str:
-    """The delimiter that splits the most lines into the same number of cells."""
+def _delimiter(head: list[str], known: Collection[str]) -> str:
+    """The delimiter that sets off a known name, or else splits the most lines into equally many cells."""
+    for delimiter in ",\t;|":
+        if _has_known(next(csv.reader(head, delimiter=delimiter), ()), known):
+            return delimiter
 
     def agreement(delimiter: str) -> int:
         widths = Counter(
@@ -127,22 +137,11 @@ def _from_delimited(path: Path, known: Collection[str], encoding: str | None) ->
         head = list(islice(stream, _HEAD))
         if any("\0" in line for line in head):
             raise not_text(path, encoding)
-        ended = False
-
-        def end() -> Iterator[str]:
-            nonlocal ended
-            ended = True
-            yield from ()
-
-        def closed(rows: Iterable[list[str]]) -> Iterator[list[str]]:
-            for number, row in enumerate(rows, 1):
-                if ended:
-                    raise InputError(f"{path}, row {number}, opens a quote that is never closed.")
-                yield row
-
         try:
-            rows = csv.reader(chain(head, stream, end()), delimiter=_delimiter(head), skipinitialspace=True)
-            grid, short = _from_rows(closed(rows), str(path), known)
+            rows = csv.reader(
+                chain(head, stream, [_END]), delimiter=_delimiter(head, known), skipinitialspace=True
+            )
+            grid, short = _from_rows(rows, str(path), known)
         except csv.Error as error:
             raise InputError(f"Cannot read {path} as a table: {error}.") from error
     if short.size:
@@ -165,7 +164,10 @@ def _from_workbook(path: Path, known: Collection[str], sheet: str | None) -> Gri
             for page in book.worksheets
             if (sheet or page.sheet_state == "visible") and any(cell for row in page.values for cell in row)
         ]
-        rows = book[choose("sheet", sheet, filled, path)].values
+        tables = [
+            name for name in filled if any(_has_known(row, known) for row in islice(book[name].values, _HEAD))
+        ]
+        rows = book[choose("sheet", sheet, filled if sheet else tables or filled, path)].values
         return _from_rows((["" if v is None else tidy(v) for v in row] for row in rows), str(path), known)[0]
 
 
@@ -191,7 +193,7 @@ def from_frame(frame: pd.DataFrame, where: str | None = None) -> Grid:
         names = ["" if name is None or tidy(name) in header else tidy(name) for name in frame.index.names]
         header, blocks = (
             names + header,
-            [frame.index.to_frame(name=list(range(len(names))) if len(names) > 1 else 0), frame],
+            [frame.index.set_names([None] * len(names)).to_frame(), frame],
         )
     cells = np.zeros((len(frame), len(header)), dtype=np.int32)
     values, start = [""], 0
@@ -209,7 +211,8 @@ def from_frame(frame: pd.DataFrame, where: str | None = None) -> Grid:
             values += [tidy(float(str(v)) if isinstance(v, np.floating) else v) for v in distinct]
         start += block.shape[1]
     cells, texts = _recode(cells, values)
-    used = np.flatnonzero(cells.any(axis=1))
+    # Among numbers alone, an empty row is a model that gave no answers.
+    used = np.flatnonzero(cells.any(axis=1) | all(dtype.kind in "biuf" for dtype in frame.dtypes))
     return Grid(where, header, cells[used], texts, used + 1, in_memory)
 
 

@@ -88,7 +88,7 @@ def read_journal(path: PathLike) -> tuple[dict[str, Any], list[Entry]]:
         raise InputError(f"{path} is not a bayesfluid journal.")
     if header[MARK] > VERSION:
         raise InputError(
-            f"{path} is a journal of format {header[MARK]}, and this bayesfluid reads up to {VERSION}. Upgrade it."
+            f"{path} is a journal of format {header[MARK]}, newer than {VERSION}. Upgrade bayesfluid."
         )
     return header, [_entry(parse_json(line, where), where) for where, line in lines[1:]]
 

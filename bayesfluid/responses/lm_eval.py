@@ -30,7 +30,7 @@ def question_of(doc: object) -> str:
 
 
 def model_name(model_args: str | Mapping[str, Any] | None, default: str) -> str:
-    """The name in lm-eval's model arguments, with any subfolder and `@revision`, which tell checkpoints apart."""
+    """The name in lm-eval's model arguments. A subfolder or `@revision` tells checkpoints apart."""
     if isinstance(model_args, str):
         pairs = (pair.partition("=") for pair in model_args.split(","))
         model_args = {key.strip(): value.strip() for key, _, value in pairs}
@@ -89,7 +89,8 @@ def _read_task(
     metric, chosen = choose_outcome(metrics, by_filter, options, f"Task {task!r} in {where}")
     benchmark = _benchmark(results, task)
     answers = [
-        Answer(item, scores.get(metric), False, benchmark, *rest) for item, scores, *rest in by_filter[chosen]
+        Answer(item, scores.get(metric), benchmark=benchmark, text=text, prompt_hash=digest)
+        for item, scores, text, digest in by_filter[chosen]
     ]
     protocol = {
         "task": benchmark,
@@ -103,9 +104,7 @@ def _read_task(
 
     sizes, found = results.get("n-samples", {}).get(task, {}), len(answers)
     if found != sizes.get("effective", found):
-        warn(
-            f"{where} has {found:,} items, but its run had {sizes['effective']:,}. The rest count as not asked."
-        )
+        warn(f"{where} has {found:,} items, but its run had {sizes['effective']:,}. The rest are not asked.")
     else:
         stated = results.get("results", {}).get(task, {}).get(f"{metric},{chosen}")
         check_score(where, metric, stated, mean_score(answer.score for answer in answers))
@@ -170,8 +169,6 @@ def read_samples(path: Path, options: Options) -> list[Part]:
     if not results and not options.name:
         if "__" not in folder:
             raise InputError(f"{path} has no results file beside it to name the model. Give {flag('name')}.")
-        warn(
-            f"{path.parent} lacks a results file, so the model is named after the folder, and shots are unknown."
-        )
+        warn(f"{path.parent} lacks a results file, so the model is named after the folder.")
     model = _model(results) or folder.replace("__", "/")
     return [_read_task(str(path), model, task, read_records(path), results, options)]

@@ -2,8 +2,11 @@
 
 import math
 import re
+import unicodedata
+from collections.abc import Callable, Iterable
 
 from bayesfluid.errors import InputError
+from bayesfluid.responses import limits
 from bayesfluid.responses.options import flag
 
 _WORDS = {
@@ -14,11 +17,12 @@ _WORDS = {
     **dict.fromkeys(("false", "no", "incorrect", "wrong", "fail", "falsch", "faux", "falso"), 0.0),
 }
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def number(value: object) -> float:
     """Read a number, with a decimal point or comma, or a truth value. A missing one is NaN."""
-    text = str(value).strip().lower()
+    text = unicodedata.normalize("NFKC", str(value)).strip().lower()
     if text in _WORDS:
         return _WORDS[text]
     if _NUMBER.fullmatch(text) and math.isfinite(parsed := float(text.replace(",", "."))):
@@ -46,8 +50,27 @@ def outcome(score: object, threshold: float | None = None) -> bool | None:
     return value == 1
 
 
-def cost(value: object) -> float:
-    """Read what an item costs to ask. An unknown cost is NaN."""
-    if (parsed := number(value)) <= 0:
-        raise InputError(f"A cost must be above 0, not {value}.")
-    return parsed
+def count(text: str) -> float:
+    """Read a number of trials, or NaN."""
+    if _GROUPED.fullmatch(text):
+        raise InputError(f"{text} may have a thousands separator. Write the count without one.")
+    value = number(text)
+    if not math.isnan(value) and (value % 1 or not 0 <= value <= limits.MAX_TRIALS):
+        raise InputError(f"{text} is not a whole number from 0 to {limits.MAX_TRIALS:,}.")
+    return value
+
+
+def cost_rule(column: Iterable[str]) -> Callable[[str], float]:
+    """How to read the costs in `column`. Its other cells may settle whether `1,200` is above a thousand."""
+    marks = {mark for text in column if not _GROUPED.fullmatch(text) for mark in ".," if mark in text} or {
+        "."
+    }
+
+    def cost(text: str) -> float:
+        if _GROUPED.fullmatch(text) and marks != {text[-4]}:
+            raise InputError(f"{text} is ambiguous. Write a decimal point, and no thousands separator.")
+        if (value := number(text)) <= 0:
+            raise InputError(f"A cost must be above 0, not {text}.")
+        return value
+
+    return cost

@@ -60,7 +60,7 @@ def differences(calibrated: xr.Dataset, new: xr.Dataset) -> list[str]:
     before, after = protocols_of(calibrated), protocols_of(new)
     if not after and "prompt_hash" not in new:
         return []
-    shared = _by_item(calibrated).join(_by_item(new), how="inner", rsuffix="_new")
+    shared = _by_item(calibrated).join(_by_item(new).add_suffix("_new"), how="inner")
     sentences = []
     for (benchmark, new_benchmark), items in shared.groupby(["benchmark", "benchmark_new"], sort=False):
         old, now = before.get(str(benchmark), {}), after.get(str(new_benchmark), {})

@@ -44,7 +44,7 @@ def _is_source(value: object) -> bool:
 def _path(source: PathLike) -> Path:
     if not os.fspath(source):
         raise InputError("A path is empty.")
-    return Path(source).expanduser()
+    return Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises on a name such as "~a.csv")
 
 
 def _paths(sources: Iterable[object]) -> list[Path]:

@@ -116,8 +116,8 @@ def make_responses(
     groups = _groups(benchmarks, columns, "benchmark")
     if (groups == OVERALL).any():
         raise InputError(
-            f"'{OVERALL}' is reserved for the mean of all benchmarks. Give {some(columns[groups == OVERALL], 3)} "
-            "another benchmark."
+            f"'{OVERALL}' is reserved for the mean of all benchmarks. "
+            f"Give {some(columns[groups == OVERALL], 3)} another benchmark."
         )
     coords = {
         "model": rows,
@@ -147,9 +147,8 @@ def checked(data: xr.Dataset) -> xr.Dataset:
             return None
         if not set(data.variables[name].dims) <= set(dims):
             raise InputError(f"'{name}' must vary only by {some(dims)}, not {some(data[name].dims)}.")
-        return np.require(
-            data.variables[name].set_dims({dim: sizes[dim] for dim in dims}).to_numpy(), None, "W"
-        )
+        variable: Any = data.variables[name]
+        return np.require(variable.set_dims({dim: sizes[dim] for dim in dims}).to_numpy(), requirements="W")
 
     return make_responses(
         over("correct", *DIMS),

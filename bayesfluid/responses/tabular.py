@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from bayesfluid.errors import InputError, some
+from bayesfluid.errors import InputError, some, warn
 from bayesfluid.responses import limits
 from bayesfluid.responses.grid import Grid, header_key
 from bayesfluid.responses.options import Options, choose, flag, listed
-from bayesfluid.responses.outcomes import cost, number, outcome
+from bayesfluid.responses.outcomes import cost_rule, count, number, outcome
 from bayesfluid.responses.table import ITEM_FACTS, make_responses
 
 _MODEL = ("model", "model_id", "model_name", "subject_id", "checkpoint", "agent", "system")
@@ -47,6 +48,8 @@ _AI2_ID = re.compile(
     r"(arc_challenge|gsm8k|hellaswag|mmlu|truthfulqa_mc2|truthfulqa|winogrande)(_[a-z_]+)?_\d+"
 )
 _ROW_NUMBERS = ("", "index", "level_0", "#")
+_TOTALS = {"total", "totals", "sum", "mean", "average", "avg", "accuracy", "overall"}
+_SCORE_TEXT = re.compile(r"[01]?([.,]\d+)?|true|false")
 _NOT_ASKED = -1
 
 
@@ -82,15 +85,6 @@ def _outcomes(grid: Grid, columns: list[int], threshold: float | None) -> tuple[
     return values == 1, values != _NOT_ASKED
 
 
-def _count(text: str) -> int:
-    value = number(text)
-    if np.isnan(value):
-        return _NOT_ASKED
-    if value % 1 or not 0 <= value <= limits.MAX_TRIALS:
-        raise InputError(f"{text} is not a whole number from 0 to {limits.MAX_TRIALS:,}.")
-    return int(value)
-
-
 def _names(grid: Grid, column: int, kind: str) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
     """The distinct ids in a column, and which of them each row has."""
     cells = grid.cells[:, column]
@@ -102,7 +96,8 @@ def _names(grid: Grid, column: int, kind: str) -> tuple[NDArray[np.intp], NDArra
 
 def _about(grid: Grid, kind: str, codes: NDArray[np.intp], ids: NDArray[np.object_]) -> dict[str, Any]:
     """What further columns, such as `family`, say of each model or item."""
-    keys, found = [header_key(name) for name in grid.header], {}
+    keys = [header_key(name) for name in grid.header]
+    found: dict[str, Any] = {}
     for name in _ABOUT[kind]:
         if (column := _find(keys, [name], grid.where)) is None:
             continue
@@ -112,12 +107,16 @@ def _about(grid: Grid, kind: str, codes: NDArray[np.intp], ids: NDArray[np.objec
             row = clash.argmax()
             both = some(grid.texts[[cells[row], values[codes[row]]]])
             raise InputError(
-                f"{grid.where}, row {grid.rows[row]}: {kind} {ids[codes[row]]!r} has more than one {name} ({both})."
+                f"{grid.where}, row {grid.rows[row]}: {kind} {ids[codes[row]]!r} has two {name} values, "
+                f"{both}."
                 + (" Ids must differ between benchmarks, as in 'gsm8k/17'." if name == "benchmark" else "")
             )
         if name == "cost":
+            cost = cost_rule(grid.texts[values])
             _parse(grid, [column], cost, float)
-        found[name] = [cost(text) for text in grid.texts[values]] if name == "cost" else grid.texts[values]
+            found[name] = [cost(text) for text in grid.texts[values]]
+        else:
+            found[name] = grid.texts[values]
     return found
 
 
@@ -152,7 +151,7 @@ def _long(grid: Grid, keys: list[str], model: int | None, item: int | None, opti
     if (counted := _find(keys, ["trials", "n_trials"], grid.where)) is None:
         correct, trials = (values[:, 0] for values in _outcomes(grid, [score], options.threshold))
     else:
-        correct, trials = _parse(grid, [score, counted], _count).T
+        correct, trials = np.nan_to_num(_parse(grid, [score, counted], count, np.float32), nan=_NOT_ASKED).T
         if (bad := (correct > trials.clip(0)) | ((correct < 0) & (trials > 0))).any():
             right, asked = grid.texts[grid.cells[bad.argmax(), [score, counted]]]
             raise InputError(
@@ -210,6 +209,20 @@ def _label_column(grid: Grid, keys: list[str]) -> int | None:
     return None if scores(0) else 0
 
 
+def _without_totals(grid: Grid, label: int) -> Grid:
+    """Leave out the rows and columns that sum up the others."""
+    rows = np.array([name.lower() not in _TOTALS for name in grid.column(label)])
+    columns = np.array([at <= label or name.lower() not in _TOTALS for at, name in enumerate(grid.header)])
+    if not rows.any() or (rows.all() and columns.all()):
+        return grid
+    header = np.array(grid.header, dtype=object)
+    totals = some([*grid.column(label)[~rows], *header[~columns]])
+    warn(f"{grid.where}: left out {totals}, as a summary of the rest. {flag('layout')} keeps them.")
+    return replace(
+        grid, header=list(header[columns]), cells=grid.cells[rows][:, columns], rows=grid.rows[rows]
+    )
+
+
 def _summed(values: NDArray[Any], codes: NDArray[np.intp]) -> NDArray[Any]:
     """Add up the rows that share a code."""
     if codes.max() + 1 == len(codes):
@@ -221,16 +234,25 @@ def _summed(values: NDArray[Any], codes: NDArray[np.intp]) -> NDArray[Any]:
 
 def _matrix(grid: Grid, keys: list[str], label: int | None, kind: str, options: Options) -> xr.Dataset:
     """Read a table with one row for each model, or for each item, as `kind` says."""
-    labelled = label is not None
+    labelled = label is not None and keys[label] != "id"
+    if (
+        label is None
+        and not grid.in_memory
+        and keys[0]
+        and all(_SCORE_TEXT.fullmatch(key) for key in keys[1:])
+    ):
+        raise InputError(f"{grid.where} has no header of ids: it starts with {some(grid.header, 4)}.")
     label = _label_column(grid, keys) if label is None else label
     if label is None and not grid.in_memory:
         raise InputError(
             f"{grid.where} has no column of names: its header starts {some(grid.header[:3])}. "
-            "It needs a 'model' column and then one column an item, or the columns 'model', 'item' and 'correct'."
+            "It needs a 'model' column and one column an item, or 'model', 'item' and 'correct'."
         )
     if label is None:
         codes, ids = np.arange(len(grid.rows)), np.array([str(row - 1) for row in grid.rows], dtype=object)
     else:
+        grid = grid if options.layout else _without_totals(grid, label)
+        keys = [header_key(name) for name in grid.header]
         codes, ids = _names(grid, label, kind)
     ai2 = [_AI2_ID.fullmatch(name) for name in ids]
     if all(ai2) and not options.layout:
@@ -249,12 +271,13 @@ def _matrix(grid: Grid, keys: list[str], label: int | None, kind: str, options: 
         )
     across, heads = pd.factorize(np.array([grid.header[at] for at in columns], dtype=object))
     if not options.layout:
-        _check_orientation(grid, *((ids, heads) if kind == "model" else (heads, ids)), labelled)
+        models, items = (ids, heads) if kind == "model" else (heads, ids)
+        _check_orientation(grid, models, items, labelled)
     correct, trials = _outcomes(grid, columns, options.threshold)
     if len(heads) < len(columns) and not options.repeats:
         raise InputError(
-            f"{grid.where} has the column {some(heads[np.bincount(across) > 1])} more than once. Its header must "
-            f"hold ids. If these are repeated trials, give {flag('repeats', True)}."
+            f"{grid.where} has the column {some(heads[np.bincount(across) > 1])} more than once. "
+            f"Its header must hold ids. If these are repeated trials, give {flag('repeats', True)}."
         )
     if (
         not options.repeats
@@ -278,9 +301,11 @@ def from_grid(grid: Grid, options: Options) -> xr.Dataset:
     keys = [header_key(name) for name in grid.header]
     model, item = _find(keys, _MODEL, grid.where), _find(keys, _ITEM, grid.where)
     scored = any(name in keys for name in (*_SCORE, *map(header_key, listed(options.metric))))
-    layout = options.layout or (
-        "wide" if item is None else "long" if model is not None or scored else "transposed"
-    )
+    if item is not None and (model is not None or scored):
+        layout = options.layout or "long"
+    else:
+        # A bare 'id' does not say what it identifies.
+        layout = options.layout or ("wide" if item is None or keys[item] == "id" else "transposed")
     if layout == "long" or (not options.layout and "correct" in keys):
         return _long(grid, keys, model, item, options)
     if layout == "wide":

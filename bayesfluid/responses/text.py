@@ -120,7 +120,7 @@ def parse_json(text: str | bytes, where: object) -> Any:
         raise too_deep from None
     except ValueError as error:
         raise InputError(f"{where} is not valid JSON: {error}.") from error
-    level = [[value]]
+    level: list[Any] = [[value]]
     for _ in range(limits.MAX_DEPTH + 1):
         children = chain.from_iterable(node.values() if isinstance(node, dict) else node for node in level)
         if not (level := [child for child in children if isinstance(child, (dict, list))]):
