@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from sys import intern
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,7 @@ def one_model(
     seen = set()
     correct, trials, failed = ([0] * len(answers) for _ in range(3))
     for answer in answers:
-        at = columns.setdefault(tidy(answer.item), len(columns))
+        at = columns.setdefault(intern(tidy(answer.item)), len(columns))
         if at == len(firsts):
             firsts.append(answer)
         failed[at] += answer.failed
@@ -71,7 +72,8 @@ def one_model(
         correct[at] += right
         trials[at] += 1
     counts = np.array([correct, trials, failed])[:, None, : len(columns)]
-    facts = {name: [getattr(answer, name) for answer in firsts] for name in ("text", "prompt_hash")}
+    # Interning lets a thousand models' logs share one copy of each id and question.
+    facts = {name: [intern(getattr(answer, name)) for answer in firsts] for name in ("text", "prompt_hash")}
     data = make_responses(
         counts[0],
         counts[1],

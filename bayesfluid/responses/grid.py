@@ -23,6 +23,7 @@ from bayesfluid.responses.escaping import tidy, unescape
 from bayesfluid.responses.options import choose
 from bayesfluid.responses.text import (
     JSON_SUFFIXES,
+    as_path,
     not_text,
     open_text,
     plain_name,
@@ -268,7 +269,7 @@ def read_table(
     if isinstance(source, pd.DataFrame):
         grid = from_frame(source)
     else:
-        grid = read_grid(Path(source).expanduser(), required, encoding)
+        grid = read_grid(as_path(source), required, encoding)
     names, cells = [header_key(name) for name in grid.header], grid.texts[grid.cells]
     if required and names and required[0] not in names:
         if names[0] in ("", f"{required[0]}_id", "id"):

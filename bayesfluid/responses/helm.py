@@ -31,7 +31,7 @@ _BOOKKEEPING = re.compile(
 
 def beside(path: Path, name: str) -> Path | None:
     """The file of the same run that is called `name`, compressed or not."""
-    return next((file for file in json_files(path.parent) if plain_name(file).name == name), None)
+    return next((file for file in json_files(path.parent, name) if plain_name(file).name == name), None)
 
 
 def _names(spec: Mapping[str, Any]) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from bayesfluid.responses.answers import Answer, one_model
 from bayesfluid.responses.merge import Part
 from bayesfluid.responses.options import Options
 from bayesfluid.responses.protocol import Protocols
-from bayesfluid.responses.text import open_text, parse_json, understood
+from bayesfluid.responses.text import as_path, open_text, parse_json, understood
 
 MARK = "bayesfluid_journal"
 VERSION = 1
@@ -77,7 +77,7 @@ def _entry(record: Any, where: str) -> Entry:
 
 def read_journal(path: PathLike) -> tuple[dict[str, Any], list[Entry]]:
     """A journal's header and entries. A last line that a kill tore is ignored."""
-    with open_text(Path(path).expanduser()) as stream:
+    with open_text(as_path(path)) as stream:
         lines = [
             (f"{path}, line {number},", line)
             for number, line in enumerate(stream, 1)
@@ -104,7 +104,7 @@ def open_journal(
     """
     from filelock import FileLock, Timeout
 
-    target = Path(path).expanduser()
+    target = as_path(path)
     wanted = json.loads(
         json.dumps({MARK: VERSION, "bank_id": bank_id, "model": model, "protocol": protocol, **more})
     )

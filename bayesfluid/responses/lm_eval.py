@@ -139,7 +139,9 @@ def is_results(record: Mapping[str, Any]) -> bool:
 
 def samples_files(path: Path, results: Mapping[str, Any]) -> list[Path]:
     """The samples files that belong to a results file."""
-    same_run = (file for file in json_files(path.parent) if file != path and _time(file) == _time(path))
+    same_run = (
+        file for file in json_files(path.parent, _time(path)) if file != path and _time(file) == _time(path)
+    )
     if files := [file for file in same_run if _task_of(file, results)]:
         return files
     raise NoAnswersError(f"{path} has no samples files beside it. Run lm-eval with --log_samples.")
@@ -157,7 +159,7 @@ def read_samples(path: Path, options: Options) -> list[Part]:
     """Read one task's samples, with the results file of the same run."""
     beside = (
         first_record(file)
-        for file in json_files(path.parent)
+        for file in json_files(path.parent, _time(path))
         if _time(file) == _time(path)
         and plain_name(file).suffix == ".json"
         and not file.name.startswith("samples_")

@@ -1,6 +1,8 @@
 """Join the responses of several sources by model and item."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,24 +24,23 @@ class Part(NamedTuple):
     data: xr.Dataset
 
 
-def _overlap(one: Part, other: Part) -> bool:
-    return all(one.data.indexes[dim].isin(other.data.indexes[dim]).any() for dim in ("model", "item"))
-
-
 def _chosen_runs(parts: Sequence[Part], runs: list[str]) -> list[Part]:
     """Drop the runs that repeat a chosen one. Those that repeat nothing stay."""
     if unmatched := [run for run in runs if not any(run in part.where for part in parts)]:
         raise InputError(
             f"No run has {some(unmatched)} in its path. The runs are {some(p.where for p in parts)}."
         )
-    chosen = {at: part for at, part in enumerate(parts) if any(run in part.where for run in runs)}
-    return [
-        part
-        for at, part in enumerate(parts)
-        if at in chosen
-        or part.data.sizes["model"] > 1
-        or not any(_overlap(part, kept) for kept in chosen.values())
-    ]
+    chosen = [any(run in part.where for run in runs) for part in parts]
+    covered: defaultdict[str, set[str]] = defaultdict(set)
+    for _, data in compress(parts, chosen):
+        for model in data["model"].to_numpy():
+            covered[model].update(data["item"].to_numpy())
+
+    def superseded(data: xr.Dataset) -> bool:
+        model, *others = data["model"].to_numpy()
+        return not others and not covered[model].isdisjoint(data["item"].to_numpy())
+
+    return [part for part, kept in zip(parts, chosen, strict=True) if kept or not superseded(part.data)]
 
 
 def _given_twice(parts: Sequence[Part], model: str, item: str) -> InputError:
@@ -78,7 +79,7 @@ def _union(parts: Sequence[Part], dim: str) -> tuple[NDArray[np.object_], list[N
 
 def merge(parts: Sequence[Part], options: Options) -> xr.Dataset:
     """Make one table of several. A cell given twice is an error unless repeats were declared."""
-    parts = _chosen_runs(parts, listed(options.run))
+    parts = _chosen_runs(parts, listed(options.run)) if options.run else parts
     if len(parts) == 1:
         return parts[0].data
     (models, rows), (items, columns) = _union(parts, "model"), _union(parts, "item")

@@ -20,6 +20,7 @@ from bayesfluid.responses.merge import Part, merge
 from bayesfluid.responses.options import Options
 from bayesfluid.responses.table import checked
 from bayesfluid.responses.tabular import from_grid
+from bayesfluid.responses.text import as_path
 
 type Source = PathLike | pd.DataFrame | xr.Dataset | NDArray[Any] | Sequence[Source]
 type Table = PathLike | pd.DataFrame
@@ -41,15 +42,9 @@ def _is_source(value: object) -> bool:
     return isinstance(value, str | os.PathLike | pd.DataFrame | xr.Dataset | np.ndarray | list | tuple)
 
 
-def _path(source: PathLike) -> Path:
-    if not os.fspath(source):
-        raise InputError("A path is empty.")
-    return Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises on a name such as "~a.csv")
-
-
 def _paths(sources: Iterable[object]) -> list[Path]:
     return [
-        Path(os.path.realpath(_path(source))) for source in sources if isinstance(source, str | os.PathLike)
+        Path(os.path.realpath(as_path(source))) for source in sources if isinstance(source, str | os.PathLike)
     ]
 
 
@@ -131,7 +126,7 @@ def read_responses(
     parts = []
     for at, source in enumerate(flat, 1):
         if isinstance(source, str | os.PathLike):
-            parts += read_path(_path(source), request)
+            parts += read_path(as_path(source), request)
         else:
             parts.append(Part(f"source {at}", _in_memory(source, how)))
     if not parts:

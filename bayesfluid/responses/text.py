@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import zipfile
 import zlib
 from collections import Counter
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from bayesfluid.errors import BayesfluidError, InputError, some
+from bayesfluid.files import PathLike
 from bayesfluid.responses import limits
 from bayesfluid.responses.options import flag
 
@@ -47,6 +49,14 @@ class _Limited(io.RawIOBase):
         self.size += count
         limits.check_bytes(self.size, self.path)
         return count
+
+
+def as_path(source: PathLike) -> Path:
+    """The path that a user gave, with `~` expanded."""
+    if not os.fspath(source):
+        raise InputError("A path is empty.")
+    # pathlib's expanduser raises on a name such as "~a.csv".
+    return Path(os.path.expanduser(source))  # noqa: PTH111
 
 
 def plain_name(path: Path) -> Path:
@@ -147,7 +157,7 @@ def first_record(path: Path) -> dict[str, Any]:
     return record if isinstance(record, dict) else {}
 
 
-def json_files(folder: Path) -> list[Path]:
-    """The JSON files directly in `folder`."""
-    files = (file for file in folder.iterdir() if not file.name.startswith("."))
+def json_files(folder: Path, holding: str = "") -> list[Path]:
+    """The JSON files directly in `folder` whose names hold a text."""
+    files = (folder / e.name for e in os.scandir(folder) if holding in e.name and not e.name.startswith("."))
     return sorted(file for file in files if plain_name(file).suffix.lower() in JSON_SUFFIXES)
