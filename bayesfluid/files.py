@@ -12,9 +12,14 @@ from bayesfluid.errors import InputError
 type PathLike = str | os.PathLike[str]
 
 
+def expanded(path: PathLike) -> Path:
+    """With `~` as the home folder. `Path.expanduser` would raise on a name such as ~draft.csv."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def check_writable(path: PathLike) -> None:
     """Fail now, before any long work, if `path` could not be written later."""
-    target = Path(path).expanduser()
+    target = expanded(path)
     try:
         if target.is_dir():
             raise InputError(f"Cannot write {path}: it is a folder.")
@@ -29,7 +34,7 @@ def check_writable(path: PathLike) -> None:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block succeeds."""
     check_writable(path)
-    target = Path(path).expanduser().resolve()
+    target = expanded(path).resolve()
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".bayesfluid-") as folder:
             scratch = Path(folder, target.name)

@@ -2,7 +2,12 @@ import importlib
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
+from filelock import FileLock
+
+import bayesfluid as bf
+from bayesfluid.bank.scoring import identified, make_scoring
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +22,76 @@ def shared():
 def extra():
     """Import an optional module. Without it a test skips, except in CI, where it fails."""
     return importlib.import_module if os.environ.get("CI") else pytest.importorskip
+
+
+@pytest.fixture(scope="session")
+def exact_bank():
+    """Make a bank of a simulation's true parameters, without sampling. Its intervals are raw."""
+
+    def make(simulated, item_sd=0.0, offset_sd=0.0):
+        items = np.column_stack([simulated["true_slope"], simulated["true_intercept"]])
+        latent, size = simulated["true_latent"].to_numpy(), items.shape[1]
+        covariance = np.eye(size) * item_sd**2 * (items != 0)[:, None, :]
+        pool = (latent, np.zeros((len(latent), size - 1, size - 1)))
+        offsets = np.full(len(set(simulated["benchmark"].to_numpy())), offset_sd)
+        scoring = make_scoring(simulated, (items, covariance), pool, offset_sd=offsets)
+        first = {"step": "calibrate", "n_models": len(latent), "n_items": len(items)}
+        return bf.ItemBank({"scoring": identified(scoring, ancestry=[first])})
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def fitted(tmp_path_factory):
+    """Run a real fit once, however many pytest workers ask for it."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if os.environ.get("PYTEST_XDIST_WORKER") else folder
+
+    def once(name, fit):
+        path = folder / f"{name}.nc"
+        with FileLock(f"{path}.lock"):
+            if not path.exists():
+                fit().save(path)
+        return bf.load_bank(path)
+
+    return once
+
+
+@pytest.fixture(scope="session")
+def world():
+    """One dimension and 200 items. Banks are fitted to the first 60 models; the other 100 are new."""
+    return bf.simulate(160, 200, seed=1)
+
+
+@pytest.fixture(scope="session")
+def world_3d():
+    return bf.simulate(160, 200, dimensions=3, seed=2)
+
+
+@pytest.fixture(scope="session")
+def world_suite():
+    return bf.simulate(160, 80, benchmarks=("code", "math"), seed=3)
+
+
+def _calibrate(world, **settings):
+    return bf.calibrate(world.isel(model=slice(60)), **{"folds": 2} | settings)
+
+
+@pytest.fixture(scope="session")
+def bank(fitted, world):
+    return fitted("bank", lambda: _calibrate(world))
+
+
+@pytest.fixture(scope="session")
+def bank_rasch(fitted, world):
+    return fitted("bank_rasch", lambda: _calibrate(world, kind="rasch"))
+
+
+@pytest.fixture(scope="session")
+def bank_3d(fitted, world_3d):
+    return fitted("bank_3d", lambda: _calibrate(world_3d, dimensions=3))
+
+
+@pytest.fixture(scope="session")
+def bank_suite(fitted, world_suite):
+    return fitted("bank_suite", lambda: _calibrate(world_suite))

@@ -3,10 +3,22 @@
 These modules import NumPy, pandas and xarray only inside functions, so that `--help` is quick.
 """
 
-from bayesfluid.cli import summary
+from bayesfluid.cli import audit, banks, decisions, demo, fitting, report, run, summary, testing
 from bayesfluid.cli.app import app
 
-__all__ = ["app", "main", "summary"]
+__all__ = [
+    "app",
+    "audit",
+    "banks",
+    "decisions",
+    "demo",
+    "fitting",
+    "main",
+    "report",
+    "run",
+    "summary",
+    "testing",
+]
 
 
 def main() -> None:

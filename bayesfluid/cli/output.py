@@ -12,7 +12,7 @@ import typer
 from rich.cells import cell_len
 
 from bayesfluid.errors import InputError
-from bayesfluid.files import PathLike, check_writable
+from bayesfluid.files import PathLike, check_writable, expanded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,10 +51,10 @@ def refuse_overwriting(output: PathLike | None, inputs: Iterable[PathLike]) -> N
     """Fail if `output` is one of `inputs`, under any name."""
     if output is None:
         return
-    target = Path(output).expanduser()
+    target = expanded(output)
     for path in inputs:
-        with suppress(OSError, ValueError, RuntimeError):
-            if target.samefile(Path(path).expanduser()):
+        with suppress(OSError, ValueError):
+            if target.samefile(expanded(path)):
                 break
     else:
         return

@@ -1,13 +1,12 @@
 """The flags of every command that reads responses."""
 
-import functools
-import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from bayesfluid.cli.flags import Flags, Given, takes
 from bayesfluid.cli.output import refuse_overwriting
 
 if TYPE_CHECKING:
@@ -20,7 +19,7 @@ Responses = Annotated[
     typer.Argument(metavar="RESPONSES", help="Tables, logs, or folders of them.", show_default=False),
 ]
 
-_FLAGS: dict[str, tuple[Any, str, str]] = {
+_FLAGS: Flags = {
     "items": (Path, "FILE", "A table of item and any of benchmark, text and cost."),
     "models": (Path, "FILE", "A table of model and family."),
     "threshold": (float, "SCORE", "Count a score of at least this as right."),
@@ -46,37 +45,17 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
 }
 
 
-def _parameter(name: str) -> inspect.Parameter:
-    kind, metavar, about = _FLAGS[name]
-    option = typer.Option("--" + name.replace("_", "-"), metavar=metavar, help=about)
-    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+def _reader(options: Given, arguments: Given) -> Read:
+    def read(paths: Sequence[Path]) -> "xr.Dataset":
+        from bayesfluid.responses import read_responses
+        from bayesfluid.responses.formats import find_files
+
+        found = (file for path in paths if Path(path).is_dir() for file in find_files(Path(path)))
+        refuse_overwriting(arguments.get("output"), found)
+        return read_responses(*paths, **options)
+
+    return read
 
 
-def reads_responses(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reading flags, and pass it `read`, which reads paths as they say.
-
-    Put it below ``@app.command()``. A parameter of the command's own hides the flag of the same name.
-    """
-    own = inspect.signature(command, eval_str=True).parameters
-    flags = [name for name in _FLAGS if name not in own]
-
-    @functools.wraps(command)
-    def with_flags(**arguments: Any) -> None:
-        options = {name: value for name in flags if (value := arguments.pop(name, None)) is not None}
-
-        def read(paths: Sequence[Path]) -> "xr.Dataset":
-            from bayesfluid.responses import read_responses
-            from bayesfluid.responses.formats import find_files
-
-            found = (file for path in paths if Path(path).is_dir() for file in find_files(Path(path)))
-            refuse_overwriting(arguments.get("output"), found)
-            return read_responses(*paths, **options)
-
-        command(read=read, **arguments)
-
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own.values() if p.name != "read"]
-    parameters += map(_parameter, flags)
-    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    vars(with_flags)["__signature__"] = inspect.Signature(parameters)
-    return with_flags
+# Gives a command the reading flags, and passes it `read`, which reads paths as they say.
+reads_responses = takes(_FLAGS, "read", _reader)

@@ -11,7 +11,7 @@ def _nearest_rotation(cross: Array) -> Array:
     return left @ right
 
 
-def _readable_axes(slopes: Array) -> Array:
+def readable_axes(slopes: Array) -> Array:
     """The mean slope first, then the principal axes of the rest, each with its largest slope positive."""
     first = slopes.mean(axis=0) / np.linalg.norm(slopes.mean(axis=0))
     rest = np.linalg.svd(first[None])[2][1:].T
@@ -34,8 +34,10 @@ def align(design: Design, posterior: xr.Dataset) -> xr.Dataset:
     reference = slope[0, -1]
     for _ in range(4):
         turn = root @ _nearest_rotation(root @ (slope.mT @ reference))
-        reference = np.mean([(chain @ t.astype("f4")).mean(axis=0) for chain, t in zip(slope, turn, strict=True)], 0)
-    turn = turn @ _readable_axes(reference)
+        reference = np.mean(
+            [(chain @ t.astype("f4")).mean(axis=0) for chain, t in zip(slope, turn, strict=True)], 0
+        )
+    turn = turn @ readable_axes(reference)
     slope[...] = slope @ turn.astype("f4")
     latent[...] = latent @ np.linalg.inv(turn).mT
     posterior["raw_slope"].to_numpy()[..., free] = slope

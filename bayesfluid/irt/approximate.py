@@ -49,9 +49,7 @@ def _moments(mean: Array, covariance: Array | float) -> Array:
     return (mean[:, :, None] * mean[:, None, :] + covariance).reshape(len(mean), -1).astype("f4")
 
 
-def _newton(
-    mean: Array, other: tuple[Array, Array], residual: Array, weight: Array
-) -> tuple[Array, Array]:
+def _newton(mean: Array, other: tuple[Array, Array], residual: Array, weight: Array) -> tuple[Array, Array]:
     """The gradient and curvature of the expected log likelihood in each row of `mean`."""
     shape = (*mean.shape, mean.shape[1])
     blur = (weight @ other[1].reshape(len(other[1]), -1).astype("f4")).reshape(shape)

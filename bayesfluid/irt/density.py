@@ -46,7 +46,9 @@ class Density:
         self._point = {value.name: start for value, start in zip(values, point, strict=True)}
         ends = np.cumsum([start.size for start in point])
         self._parts = [(slice(end - p.size, end), p.shape) for end, p in zip(ends, point, strict=True)]
-        logp = rewrite_graph(model.logp(), include=["canonicalize", "stabilize", "local_remove_check_parameter"])
+        logp = rewrite_graph(
+            model.logp(), include=["canonicalize", "stabilize", "local_remove_check_parameter"]
+        )
         mode = Mode(_ThreadedLinker(), NUMBA.provided_optimizer)
         self._function = pm.compile(values, [logp, *pt.grad(logp, values)], mode=mode)
         self._reported = [variable for variable in model.unobserved_value_vars if variable.name in model]
@@ -78,11 +80,16 @@ class Density:
         sample = vectors.shape[:2]
         draws = [np.empty(sample + x.shape, "f4") for x in self._constrain(*self._split(self.vector({})))]
         for at in np.ndindex(sample):
-            for store, value in zip(draws, self._constrain(*self._split(vectors[at].astype(float))), strict=True):
+            for store, value in zip(
+                draws, self._constrain(*self._split(vectors[at].astype(float))), strict=True
+            ):
                 store[at] = value
         dims = self._model.named_vars_to_dims
         posterior = xr.Dataset(
-            {v.name: (("chain", "draw", *dims[v.name]), x) for v, x in zip(self._reported, draws, strict=True)}
+            {
+                v.name: (("chain", "draw", *dims[v.name]), x)
+                for v, x in zip(self._reported, draws, strict=True)
+            }
         )
         return posterior.assign_coords(
             {dim: np.array(self._model.coords.get(dim, range(size))) for dim, size in posterior.sizes.items()}

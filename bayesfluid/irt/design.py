@@ -20,7 +20,7 @@ class Design:
     """The latent dimensions of one fit, in the order: carried, free, one a benchmark.
 
     Carried dimensions belong to an earlier bank, which gives each model a normal prior on them. Free
-    dimensions are new, and every item loads on them. With several benchmarks, each also has a dimension
+    dimensions are new, and every item loads on them. With `own_terms`, each benchmark also has a dimension
     on which only its items load.
     """
 
@@ -29,7 +29,7 @@ class Design:
     rasch: bool = False
     priors: Mapping[str, Any] = field(default_factory=dict)
     carried: tuple[Array, Array] | None = None  # Means (model, k) and covariances (model, k, k).
-    direction: Array | None = None  # Where slopes are expected to point. By default, along the first dimension.
+    own_terms: bool = False
 
     @cached_property
     def benchmarks(self) -> tuple[Array, Array]:
@@ -46,7 +46,7 @@ class Design:
 
     @property
     def n_own(self) -> int:
-        return len(self.benchmarks[1]) if len(self.benchmarks[1]) > 1 else 0
+        return len(self.benchmarks[1]) if self.own_terms else 0
 
     @property
     def n_dimensions(self) -> int:
@@ -70,8 +70,8 @@ class Design:
 
     @property
     def rotates(self) -> bool:
-        """Whether the likelihood is the same under a rotation of the free dimensions."""
-        return self.free > 1
+        """Whether the likelihood is the same under a rotation or a reflection of the free dimensions."""
+        return self.free > 0 and self.n_shared > 1
 
     @cached_property
     def centred(self) -> bool:

@@ -65,7 +65,9 @@ def _log1p(x: Any) -> Any:
 
 
 @njit(**_INNER)
-def _dense_row(correct: Array, trials: Array, theta: Array, tile: Array, work: Array, d_theta: Array) -> float:
+def _dense_row(
+    correct: Array, trials: Array, theta: Array, tile: Array, work: Array, d_theta: Array
+) -> float:
     """One model on `len(correct)` items, less the binomial coefficients.
 
     `tile[0]` holds a row of slopes a dimension, then the intercepts; `tile[1]` gathers their gradients.
@@ -105,7 +107,9 @@ def _nonzero_bits(_: Any, cells: Any, start: Any) -> tuple[Any, Any]:
     def compare(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(cells)(context, builder, arguments[0]).data
         vector = ir.VectorType(context.get_data_type(cells.dtype), 64)
-        loaded = builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=1)
+        loaded = builder.load(
+            builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=1
+        )
         return builder.bitcast(builder.icmp_signed("!=", loaded, vector(None)), ir.IntType(64))
 
     return types.uint64(cells, start), compare
@@ -142,7 +146,13 @@ def _sparse_row(correct: Array, trials: Array, theta: Array, d_theta: Array, scr
 
 @njit(**_INNER)
 def _tile(
-    correct: Array, trials: Array, start: int, theta: Array, d_theta: Array, log_factorial: Array, scratch: Any
+    correct: Array,
+    trials: Array,
+    start: int,
+    theta: Array,
+    d_theta: Array,
+    log_factorial: Array,
+    scratch: Any,
 ) -> float:
     """Every model on the tile of items that begins at `start`."""
     total = 0.0

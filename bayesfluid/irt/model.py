@@ -33,15 +33,17 @@ def _hyperparameter(design: Design, name: str, default: Any, *dims: str) -> Any:
     elif isinstance(getattr(getattr(prior, "owner", None), "op", None), pm.Distribution):
         value = model.register_rv(change_dist_size(prior, shape), name, dims=dims)
     else:
-        raise InputError(f"The prior of {name} must be a number or a distribution such as pm.Normal.dist(0, 1).")
-    return value[_given(design.benchmarks[0])] if design.n_own else value[0]
+        raise InputError(
+            f"The prior of {name} must be a number or a distribution such as pm.Normal.dist(0, 1)."
+        )
+    return value[_given(design.benchmarks[0])] if len(design.benchmarks[1]) > 1 else value[0]
 
 
 def _items(design: Design) -> tuple[Any, Any]:
     """Slopes (item, dimension) and intercepts, each benchmark's from its own normal population."""
-    expected = np.eye(design.n_terms)[0] if design.direction is None else design.direction.copy()
+    expected = np.eye(design.n_terms)[0]
     expected[design.n_shared :] = 0.5
-    leading = expected >= min(0.5, expected.max())
+    leading = expected > 0
     centre = pm.Normal.dist(_given(expected), _given(np.where(leading, 0.5, 0.3)))
     mean = _hyperparameter(design, "slope_mean", centre, "term")
     dims = ("item", "term")
@@ -57,10 +59,14 @@ def _items(design: Design) -> tuple[Any, Any]:
             standard = pm.Normal("standard_slope", dims=dims)
             raw = mean + sd * standard
         # Easy and hard items differ in their slopes. Knowing how matters most when models are few.
-        trend = (_hyperparameter(design, "intercept_trend", pm.Normal.dist(0, 0.7), "term") * standard).sum(-1)
+        trend = (_hyperparameter(design, "intercept_trend", pm.Normal.dist(0, 0.7), "term") * standard).sum(
+            -1
+        )
     slope = pt.softplus(2 * raw) / 2 if design.positive else raw
     if design.n_own:
-        slope = pt.concatenate([slope[:, :-1], slope[:, -1:] * _given(design.loads[:, design.n_shared :])], axis=1)
+        slope = pt.concatenate(
+            [slope[:, :-1], slope[:, -1:] * _given(design.loads[:, design.n_shared :])], axis=1
+        )
     intercept = pm.Normal(
         "intercept",
         _hyperparameter(design, "intercept_mean", pm.Normal.dist(0, 2)) + trend,
@@ -126,12 +132,16 @@ def graph(design: Design, start: Array) -> pm.Model:
         "term": np.arange(design.n_terms),
     }
     data = design.data()
-    with pm.Model(coords={dim: values for dim, values in coords.items() if len(values)}, check_bounds=False) as model:
+    with pm.Model(
+        coords={dim: values for dim, values in coords.items() if len(values)}, check_bounds=False
+    ) as model:
         parts = [] if design.carried is None else [_carried(*design.carried)]
         if design.n_dimensions > design.n_carried:
             weight = pm.Data("pool_weight", data["pool_weight"], dims="model")
             parts.append(_pinned(design, start[:, design.n_carried :], weight))
         latent = pm.Deterministic("latent", pt.concatenate(parts, axis=1), dims=("model", "dimension"))
-        correct, trials = (pm.Data(name, data[name], dims=("model", "item")) for name in ("answers", "trials"))
+        correct, trials = (
+            pm.Data(name, data[name], dims=("model", "item")) for name in ("answers", "trials")
+        )
         observe(correct, trials, latent, *_items(design))
     return model

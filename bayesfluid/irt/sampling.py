@@ -1,7 +1,6 @@
 """Run NUTS on a design, compiling its model once however many folds follow."""
 
 import os
-import sys
 import threading
 import uuid
 from dataclasses import dataclass, field
@@ -11,12 +10,13 @@ import nutpie
 import xarray as xr
 from nutpie.compiled_pyfunc import from_pyfunc
 
-from bayesfluid.errors import InputError
+from bayesfluid.errors import InputError, number, whole_number
 from bayesfluid.irt.align import align
 from bayesfluid.irt.approximate import Rough, approximate
 from bayesfluid.irt.density import Density
 from bayesfluid.irt.design import Array, Design
 from bayesfluid.irt.model import graph
+from bayesfluid.parallel import watched
 
 _compiled: dict[str, Density] = {}  # The last model that this process compiled, under its sampler's key.
 _one_at_a_time = threading.Lock()
@@ -59,14 +59,14 @@ class Sampler:
     chains: int = 2
     target_accept: float = 0.8
     seed: int = 0
+    least_depth: int = 0  # Each trajectory has at least 2 ** least_depth steps.
     progressbar: bool = False
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __post_init__(self) -> None:
         for name, least in (("draws", 10), ("tune", 10), ("chains", 1), ("seed", 0)):
-            if not isinstance(value := getattr(self, name), int | np.integer) or value < least:
-                raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-        if not 0 < self.target_accept < 1:
+            whole_number(name, getattr(self, name), least)
+        if not 0 < number("target_accept", self.target_accept) < 1:
             raise InputError(f"target_accept must lie between 0 and 1, not {self.target_accept}.")
         if hasattr(os, "sysconf") and self.memory > (
             room := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -102,7 +102,9 @@ class Sampler:
             expanded_dtypes=[np.dtype("f4")],
             expanded_shapes=[start.shape],
             expanded_names=["vector"],
-            make_initial_point_fn=lambda seed: start + np.random.default_rng(seed).uniform(-0.2, 0.2, start.size),
+            make_initial_point_fn=lambda seed: (
+                start + np.random.default_rng(seed).uniform(-0.2, 0.2, start.size)
+            ),
         )
         # A blocking call would answer Ctrl-C by returning the draws so far as though they were all.
         running = nutpie.sample(
@@ -112,8 +114,9 @@ class Sampler:
             chains=self.chains,
             target_accept=self.target_accept,
             seed=self.seed,
+            mindepth=self.least_depth,
             save_warmup=False,
-            progress_bar=self.progressbar and (sys.stderr.isatty() or "ipykernel" in sys.modules),
+            progress_bar=self.progressbar and watched(),
             blocking=False,
         )
         try:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from bayesfluid.errors import BayesfluidError, InputError, some
-from bayesfluid.files import PathLike
+from bayesfluid.files import PathLike, expanded
 from bayesfluid.responses import limits
 from bayesfluid.responses.options import flag
 
@@ -55,8 +55,7 @@ def as_path(source: PathLike) -> Path:
     """The path that a user gave, with `~` expanded."""
     if not os.fspath(source):
         raise InputError("A path is empty.")
-    # pathlib's expanduser raises on a name such as "~a.csv".
-    return Path(os.path.expanduser(source))  # noqa: PTH111
+    return expanded(source)
 
 
 def plain_name(path: Path) -> Path:

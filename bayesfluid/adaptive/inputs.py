@@ -1,0 +1,111 @@
+"""Match a user's ids, costs and recorded answers with a bank's items. Position never matters."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesfluid.adaptive.posterior import Answers
+from bayesfluid.bank.bank import ItemBank
+from bayesfluid.bank.curves import Curves
+from bayesfluid.bank.scoring import Array
+from bayesfluid.errors import InputError, some, warn
+from bayesfluid.responses import read_responses, read_table
+from bayesfluid.responses.protocol import differences
+from bayesfluid.responses.read import Source
+
+type Items = Iterable[str] | pd.DataFrame | os.PathLike[str]
+
+
+def item_ids(items: Items) -> list[str]:
+    """Ids from a list, from one id, or from a table's `item` column. Of an audit, the flagged ones."""
+    if isinstance(items, pd.DataFrame | os.PathLike):
+        table = read_table(items, ["item"])
+        if "flagged" in table:
+            marks = table["flagged"].str.lower()
+            flagged = marks.isin(["true", "yes", "1", "1.0"])
+            if len(odd := table["flagged"][~flagged & ~marks.isin(["false", "no", "0", "0.0", ""])]):
+                raise InputError(f"The column 'flagged' must hold true or false, not {some(odd.unique())}.")
+            table = table[flagged]
+        return table["item"].tolist()
+    return [items] if isinstance(items, str) else list(map(str, items))
+
+
+def item_mask(curves: Curves, items: Items, name: str) -> Array:
+    """Which of the bank's items are listed. Unknown ids are reported."""
+    ids, mask = item_ids(items), np.zeros(len(curves.ids), bool)
+    mask[[curves.position[item] for item in ids if item in curves.position]] = True
+    if unknown := [item for item in ids if item not in curves.position]:
+        if not mask.any():
+            raise InputError(
+                f"No id in {name} is in the bank: {some(unknown, 3)}. Its ids are {some(curves.ids, 3)}."
+            )
+        warn(f"{len(unknown):,} ids in {name} are not in the bank: {some(unknown)}.")
+    return mask
+
+
+def usable(curves: Curves, present: Array, exclude: Items | None, regraded: bool) -> Array:
+    """`present`, less what is excluded and what may have been graded under an old key."""
+    kept = present if exclude is None else present & ~item_mask(curves, exclude, "exclude")
+    if not regraded and (stale := kept & curves.rekeyed).any():
+        warn(
+            f"The answer key of {some(np.array(curves.ids)[stale])} was corrected, so these items are left out. "
+            "If the answers are graded under the new key, pass regraded=True (--regraded)."
+        )
+        return kept & ~stale
+    return kept
+
+
+def item_costs(curves: Curves, costs: Mapping[str, float] | None) -> Array | None:
+    """The costs given, then the bank's, then the median of those. None if no cost is known."""
+    known = curves.cost.copy()
+    if costs is not None:
+        given = pd.to_numeric(pd.Series(dict(costs), dtype=object), errors="coerce").rename(str)
+        if len(bad := given.index[~((given > 0) & np.isfinite(given))]):
+            raise InputError(f"The cost of {some(bad)} must be a positive number.")
+        listed = item_mask(curves, given.index, "costs")
+        known[listed] = given.reindex(curves.ids).to_numpy()[listed]
+    return None if np.isnan(known).all() else np.where(np.isnan(known), np.nanmedian(known), known)
+
+
+class Recorded(NamedTuple):
+    """One model's recorded cells, laid out as the bank's items."""
+
+    model: str
+    right: Array
+    trials: Array
+    failed: Array
+
+    @property
+    def answers(self) -> Answers:
+        items = np.flatnonzero(self.trials)
+        return Answers(items, self.right[items].astype(float), self.trials[items].astype(float))
+
+
+def on_bank(
+    bank: ItemBank, responses: Source, exclude: Items | None = None, regraded: bool = False
+) -> xr.Dataset:
+    """Read responses and lay them out as the bank's items, warning of all that does not match."""
+    data, curves = read_responses(responses), bank.curves
+    present = item_mask(curves, data["item"].to_numpy(), "the responses")
+    for sentence in differences(bank.scoring, data):
+        warn(sentence)
+    facts = {"text": "", "prompt_hash": "", "cost": np.nan, "benchmark": ""}
+    counts = data[[name for name in ("correct", "trials", "failed") if name in data]]
+    laid = counts.reindex(item=bank.scoring["item"].to_numpy(), fill_value=dict.fromkeys(counts, 0) | facts)
+    answered = present & laid["trials"].to_numpy().any(axis=0)
+    laid = laid * xr.DataArray(~answered | usable(curves, answered, exclude, regraded), dims="item")
+    if not laid["trials"].any():
+        raise InputError("The responses hold no usable answer to any item of the bank.")
+    if len(silent := laid["model"].to_numpy()[~laid["trials"].to_numpy().any(axis=1)]):
+        warn(f"{some(silent)} answered none of the bank's items, so the estimates are only the prior.")
+    return laid.assign_coords(benchmark=bank.scoring["benchmark"].variable).assign_attrs(data.attrs)
+
+
+def each_model(laid: xr.Dataset) -> Iterator[Recorded]:
+    right, trials = laid["correct"].to_numpy(), laid["trials"].to_numpy()
+    failed = laid["failed"].to_numpy() if "failed" in laid else np.zeros_like(trials)
+    return map(Recorded, laid["model"].to_numpy().tolist(), right, trials, failed)

@@ -1,0 +1,163 @@
+"""What a test found."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesfluid.adaptive.targets import QUANTITIES, Belief
+from bayesfluid.adaptive.widening import Widening, normal_score
+from bayesfluid.bank.scoring import Array
+from bayesfluid.errors import one_of, whole_number
+
+_normal_scores = np.vectorize(NormalDist().inv_cdf, otypes=[float])
+_EVEN_SCORES = _normal_scores((np.arange(200) + 0.5) / 200)
+
+
+class Estimate:
+    """A posterior mean, and the ends of its central interval.
+
+    Attributes
+    ----------
+    mean, lower, upper : float
+    """
+
+    def __init__(self, belief: Belief, widening: Widening, prob: float) -> None:
+        self._belief, self._widening, self.mean = belief, widening, belief.mean
+        lower, upper = self._at(normal_score(prob) * np.array([-1, 1])).tolist()
+        self.lower, self.upper = min(lower, self.mean), max(upper, self.mean)
+
+    def __repr__(self) -> str:
+        return f"{self.mean:.3f} [{self.lower:.3f}, {self.upper:.3f}]"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Estimate) and self._ends() == other._ends()
+
+    def __hash__(self) -> int:
+        return hash(self._ends())
+
+    def _ends(self) -> tuple[float, float, float]:
+        return self.mean, self.lower, self.upper
+
+    def _at(self, scores: Array) -> Array:
+        return self._belief.at(scores, self._widening.at(scores))
+
+    @property
+    def sd(self) -> float:
+        """The standard deviation of the widened posterior."""
+        return float(self._at(_EVEN_SCORES).std())
+
+    def quantile(self, q: ArrayLike) -> Array:
+        """Quantiles of the widened posterior, for `q` strictly between 0 and 1."""
+        return self._at(_normal_scores(q))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One model's measurement. With several benchmarks, this is `overall` and `benchmarks` holds each.
+
+    Attributes
+    ----------
+    ability, accuracy, expected_accuracy : Estimate
+    items : list of str
+        The items that were answered, in order. `answers` holds the right answers and trials of each.
+    stop_reason : str or None
+        None while the test can go on.
+    passed : bool or None
+        Whether the target's interval lies above the pass mark. None if it holds the mark, or there is none.
+    percentile : float
+        The percentage of the bank's pool with a lower ability. `nearest` names the closest three.
+    misfit : float
+        The probability that 15% or more of the answers have nothing to do with ability.
+    predicted : bool
+        Whether no item of this benchmark was answered.
+    intervals : str
+        ``cross-validated``; ``inherited`` from an earlier bank; ``extrapolated`` past what the held-out
+        models can show; or ``raw``, which is usually too narrow.
+    notes : list of str
+        What makes this result less sure than it looks.
+    """
+
+    model: str | None
+    benchmark: str
+    stop_reason: str | None
+    ability: Estimate
+    accuracy: Estimate
+    expected_accuracy: Estimate
+    items: list[str] = field(repr=False)
+    answers: list[tuple[int, int]] = field(repr=False)
+    n_failed: int
+    cost: float = field(repr=False)
+    passed: bool | None = field(repr=False)
+    percentile: float
+    nearest: list[str]
+    misfit: float = field(repr=False)
+    predicted: bool = field(repr=False)
+    intervals: str
+    notes: list[str]
+    target: str = field(repr=False)
+    prob: float = field(repr=False)
+    bank_id: str = field(repr=False)
+    scale_id: str = field(repr=False)
+    benchmarks: Mapping[str, "Result"] = field(default_factory=dict, repr=False)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.items)
+
+    def draws(self, size: int = 1000, quantity: str | None = None, seed: int | None = None) -> Array:
+        """Evenly spaced quantiles of the target, or of another quantity, in random order.
+
+        Without a seed, the order follows from the answers, so that two models' draws are independent.
+
+        Examples
+        --------
+        >>> (first.draws(4000) > second.draws(4000)).mean()
+        """
+        estimate = getattr(self, one_of("quantity", quantity or self.target, QUANTITIES))
+        own = zlib.crc32(repr((self.model, self.benchmark, self.items, self.answers)).encode())
+        order = np.random.default_rng(own if seed is None else seed).permutation(
+            whole_number("size", size, 1)
+        )
+        return estimate.quantile((order + 0.5) / size)
+
+    def _row(self) -> dict[str, Any]:
+        row = {name: getattr(self, name) for name in ("model", "benchmark", "n_items", "stop_reason")}
+        for name in QUANTITIES:
+            row |= zip([name, f"{name}_lower", f"{name}_upper"], getattr(self, name)._ends(), strict=True)
+        rest = (
+            "n_failed",
+            "cost",
+            "passed",
+            "percentile",
+            "nearest",
+            "misfit",
+            "predicted",
+            "intervals",
+            "notes",
+        )
+        row |= {name: getattr(self, name) for name in (*rest, "prob", "bank_id", "scale_id")}
+        return row | {name: "; ".join(row[name]) for name in ("nearest", "notes")}
+
+    def to_dict(self) -> dict[str, Any]:
+        """A flat dict of plain values, for JSON or a tracker. A benchmark's own keys are `name/key`.
+
+        An unknown number is None.
+        """
+        flat = self._row()
+        for name, part in self.benchmarks.items():
+            flat |= {f"{name}/{key}": value for key, value in part._row().items()}
+        return {key: None if value != value else value for key, value in flat.items()}
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a benchmark, then `overall` if there are several."""
+        return as_frame([self])
+
+
+def as_frame(results: list[Result]) -> pd.DataFrame:
+    return pd.DataFrame([part._row() for result in results for part in (*result.benchmarks.values(), result)])

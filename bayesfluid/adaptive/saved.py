@@ -1,0 +1,41 @@
+"""The JSON file of a test that is under way."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from bayesfluid.bank.bank import ItemBank
+from bayesfluid.errors import InputError
+from bayesfluid.files import PathLike, expanded, replacing
+
+FORMAT_VERSION = 1
+MAX_BYTES = 10**8
+
+
+def write_state(path: PathLike, kind: str, bank: ItemBank, **state: Any) -> None:
+    header = {"bayesfluid": kind, "format_version": FORMAT_VERSION, "bank_id": bank.bank_id}
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(header | state, default=lambda value: value.item()), encoding="utf-8")
+
+
+@contextmanager
+def reading_state(path: PathLike, kind: str, bank: ItemBank) -> Iterator[dict[str, Any]]:
+    """Yield what `write_state` wrote. A fault in it, here or in the block, is reported as a damaged file."""
+    try:
+        if expanded(path).stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, too large for a saved {kind}.")
+        state = json.loads(expanded(path).read_bytes())
+        if state["bayesfluid"] != kind:
+            raise InputError(f"{path} is a saved {state['bayesfluid']}, not a saved {kind}.")
+        if state["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} was saved by a newer bayesfluid. Upgrade it.")
+        if state["bank_id"] != bank.bank_id:
+            raise InputError(f"{path} was begun with the bank {state['bank_id']}, not with {bank.bank_id}.")
+        yield state
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is not a saved {kind}, or is damaged: {error!r}") from error

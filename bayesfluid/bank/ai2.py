@@ -1,0 +1,84 @@
+"""Ai2's item parameters: a CSV of ids, `a` and `b`, for P = sigmoid(a (ability - b))."""
+
+import numpy as np
+import pandas as pd
+
+from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
+from bayesfluid.bank.parameters import difficulty
+from bayesfluid.bank.scoring import identified, make_scoring
+from bayesfluid.errors import InputError, some
+from bayesfluid.files import PathLike
+from bayesfluid.responses import read_table, write_csv
+from bayesfluid.responses.table import make_responses
+
+
+def import_bank(
+    source: PathLike | pd.DataFrame, *, benchmark: str | None = None, encoding: str | None = None
+) -> ItemBank:
+    """Make a bank from point estimates in Fluid Benchmarking's format. Its intervals are raw.
+
+    Parameters
+    ----------
+    source : path or pandas.DataFrame
+        Item ids in the first column, and the columns `a` and `b`.
+    benchmark : str, optional
+        The benchmark of all items, where their ids do not give it.
+    encoding : str, optional
+        The file's encoding, if it is not UTF-8.
+
+    Examples
+    --------
+    >>> bf.import_bank(pd.DataFrame({"a": [1.2, 0.7], "b": [0.0, 1.5]}, index=["q1", "q2"])).items
+    ['q1', 'q2']
+    """
+    table = read_table(source, ["item", "a", "b"], encoding=encoding)
+    numbers = table[["a", "b"]].apply(
+        lambda column: pd.to_numeric(column.str.replace(",", "."), errors="coerce")
+    )
+    if len(bad := np.argwhere(~(np.abs(numbers.to_numpy(float)) < 1e6))):
+        row, name = bad[0, 0], "ab"[bad[0, 1]]
+        raise InputError(
+            f"Item {table['item'].iloc[row]!r} has {name} = {table[name].iloc[row]!r}, which is not a usable number."
+        )
+    a, b = numbers.to_numpy(float).T
+    nothing = np.zeros((1, len(a)), int)
+    groups = [benchmark] * len(a) if benchmark else table.get("benchmark")
+    responses = make_responses(nothing, nothing, ["none"], table["item"], benchmarks=groups).isel(model=[])
+    if len(names := pd.unique(responses["benchmark"].to_numpy())) > 1:
+        raise InputError(
+            f"The ids name several benchmarks ({some(names)}), and such a file holds one fit. "
+            "Import each apart, or name their one benchmark with benchmark= (--benchmark)."
+        )
+    if a.mean() <= 0:
+        raise InputError("The slopes `a` must be positive on average. Are they logarithms?")
+    scoring = make_scoring(
+        responses,
+        (np.column_stack([a, -a * b]), np.zeros((len(a), 2, 2))),
+        (np.zeros((0, 1)), np.zeros((0, 1, 1))),
+        slope=a[:, None],
+        intercept=-a * b,
+    )
+    return ItemBank(
+        {
+            "scoring": identified(
+                scoring, kind="imported", ancestry=[{"step": "import", "n_models": 0, "n_items": len(a)}]
+            )
+        }
+    )
+
+
+def export_bank(bank: BankLike, path: PathLike) -> None:
+    """Write a one-dimensional bank's posterior means in Fluid Benchmarking's format.
+
+    Examples
+    --------
+    >>> bf.export_bank(bank, "arc_challenge.csv")
+    """
+    bank = use_bank(bank)
+    if bank.dimensions > 1:
+        raise InputError(
+            f"Ai2's format holds one dimension, and this bank has {bank.dimensions}. "
+            "Calibrate one benchmark with dimensions=1."
+        )
+    a, d = bank.scoring["slope"].to_numpy()[:, 0].astype(float), bank.scoring["intercept"].to_numpy()
+    write_csv(pd.DataFrame({"": bank.items, "a": a, "b": difficulty(a, d)}), path)

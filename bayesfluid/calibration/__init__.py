@@ -1,0 +1,1 @@
+"""Make banks, and grow them on one scale."""

@@ -1,0 +1,245 @@
+"""New banks on an old scale: `extend`, `refresh` and `revise`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesfluid.adaptive.anchors import least_variance
+from bayesfluid.adaptive.inputs import Items, item_ids, item_mask, on_bank
+from bayesfluid.analysis.drift import shifts
+from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
+from bayesfluid.bank.scoring import Array
+from bayesfluid.calibration.first import reviewed
+from bayesfluid.calibration.linking import link
+from bayesfluid.calibration.pool import answering
+from bayesfluid.calibration.positions import laid_on, positions, without_offsets
+from bayesfluid.calibration.records import finished, merged, without_facts
+from bayesfluid.calibration.refit import recalibrate
+from bayesfluid.calibration.settings import Settings
+from bayesfluid.calibration.validation import updated
+from bayesfluid.errors import InputError, one_of, some, warn
+from bayesfluid.responses import read_responses
+from bayesfluid.responses.read import Source
+from bayesfluid.responses.table import make_responses
+
+METHODS = ("fixed", "concurrent")
+FEWEST_ANCHORS, MOST_ANCHORS = (
+    20,
+    100,
+)  # On each benchmark of a refresh. Between them, a quarter of its items.
+
+
+def _screened(bank: ItemBank, more: xr.Dataset, regraded: bool) -> xr.Dataset:
+    """`more` after the usual checks of its answers to the bank's items, less those under an old key."""
+    old = more.isel(item=more.indexes["item"].isin(bank.items))
+    if old["trials"].any():
+        on_bank(bank, old.isel(model=old["trials"].any("item")), regraded=regraded)
+    stale = more.indexes["item"].isin(np.array(bank.items)[bank.curves.rekeyed & (not regraded)])
+    return more.isel(item=~stale)
+
+
+def _link_each(
+    bank: ItemBank, responses: xr.Dataset, items: Array, held: Array, settings: Settings
+) -> ItemBank:
+    """Link `items` a benchmark at a time. Those that are done help to hold the scale for the rest."""
+    benchmarks, bank = responses["benchmark"].sel(item=items).to_numpy(), without_facts(bank)
+    for benchmark in sorted(set(benchmarks)):
+        bank = link(bank, responses, items[benchmarks == benchmark], held, settings)
+        held = np.concatenate([held, items[benchmarks == benchmark]])
+    return bank
+
+
+def _drifted(bank: ItemBank, responses: xr.Dataset) -> Array:
+    """The bank's items that the models outside its pool answer otherwise than it predicts."""
+    newcomers = responses.drop_sel(model=bank.scoring["model"].to_numpy(), errors="ignore")
+    table = shifts(bank, laid_on(bank.scoring, newcomers))
+    return table["item"][table["flagged"]].to_numpy(object)
+
+
+def _warn_of_drift(drifted: Array) -> None:
+    if len(drifted):
+        warn(f"New models answer the anchors {some(drifted)} otherwise than the bank predicts. See drift.")
+
+
+def extend(
+    bank: BankLike, more: Source, *, method: str = "fixed", regraded: bool = False, **sampling: Any
+) -> ItemBank:
+    """Add new items or benchmarks to a bank, on its scale.
+
+    Parameters
+    ----------
+    bank : ItemBank, path or name
+    more : anything that `read_responses` takes
+        Answers to the new items by linking models: models of the bank's pool, or new ones that also
+        answered some of its items, such as the anchors.
+    method : {"fixed", "concurrent"}
+        Keep the old items as they are, or refit all items and link the result back.
+    regraded : bool
+        Whether answers to re-keyed items follow the new key.
+    **sampling
+        `folds`, `seed`, `draws`, `tune`, `chains`, `target_accept`, `executor` and `progressbar`, as for
+        `calibrate`.
+
+    Examples
+    --------
+    >>> suite = bf.extend(bank, "new_benchmark.csv")
+    >>> suite.scale_id == bank.scale_id
+    True
+    """
+    bank, settings, method = use_bank(bank), Settings.of(sampling), one_of("method", method, METHODS)
+    more = _screened(bank, read_responses(more), regraded)
+    unknown, asked = ~more.indexes["item"].isin(bank.items), more["trials"].any("model").to_numpy()
+    if not (unknown & asked).any():
+        warn(
+            "The responses answer no item that the bank lacks, so it is unchanged. To learn from them, use refresh."
+        )
+        return bank
+    if (unknown & ~asked).any():
+        warn(
+            f"No model answered {some(more['item'].to_numpy()[unknown & ~asked])}, so these items are left out."
+        )
+    items = more["item"].to_numpy()[unknown & asked]
+    responses = merged(bank, more.isel(item=asked, model=more["trials"].sel(item=items).any("item")))
+    if method == "concurrent":
+        return reviewed(recalibrate(bank, responses, "extend", settings))
+    _warn_of_drift(_drifted(bank, responses))
+    grown = _link_each(bank, responses, items, np.array(bank.items, object), settings)
+    return reviewed(finished(bank, grown, responses, "extend", method=method, added=len(items)))
+
+
+def _default_anchors(bank: ItemBank, answered: Array, drifted: Array) -> Array:
+    """Informative items that the pool has both solved and failed, and that the new models answer as expected."""
+    curves, old = bank.curves, bank.responses
+    placed = (old["correct"].any("model") & (old["correct"] < old["trials"]).any("model")).to_numpy()
+    anchors = np.zeros(len(answered), bool)
+    for at, members in enumerate(curves.members):
+        allowed = placed & (2 * answered >= max(answered[members].max(), 1)) & ~np.isin(curves.ids, drifted)
+        size = np.clip(allowed[members].sum() // 4, FEWEST_ANCHORS, MOST_ANCHORS)
+        anchors[least_variance(curves, at, allowed, size)] = True
+    return anchors
+
+
+def _with_prior_of(bank: ItemBank, responses: xr.Dataset) -> ItemBank:
+    """The bank, expecting the next model to be like those of `responses`."""
+    mean, covariance = without_offsets(bank.curves, *positions(bank, responses))
+    spread = np.atleast_2d(np.cov(mean.T, bias=True)) + covariance.mean(axis=0)
+    scoring = bank.scoring.assign(
+        latent_mean=("dimension", mean.mean(axis=0)), latent_covariance=(("dimension", "dimension_"), spread)
+    )
+    return ItemBank(bank.groups | {"scoring": scoring})
+
+
+def refresh(
+    bank: BankLike,
+    more: Source,
+    *,
+    anchors: Items | None = None,
+    method: str = "fixed",
+    regraded: bool = False,
+    **sampling: Any,
+) -> ItemBank:
+    """Estimate a bank's items again with new models' answers added, while anchors hold the scale.
+
+    The new models join the pool, and the prior for a tested model follows it. The bank cannot be compact.
+
+    Parameters
+    ----------
+    bank : ItemBank or path
+    more : anything that `read_responses` takes
+    anchors : list of ids, or a table with `item`, optional
+        The items to keep as they are. By default, up to 100 informative ones a benchmark.
+    method, regraded, **sampling
+        As for `extend`.
+
+    Examples
+    --------
+    >>> fresh = bf.refresh(bank, "this_years_models.csv")
+    """
+    bank, settings, method = use_bank(bank), Settings.of(sampling), one_of("method", method, METHODS)
+    old, more = bank.responses, answering(read_responses(more))
+    responses = merged(bank, answering(on_bank(bank, more, regraded=regraded)))
+    before = old["trials"].reindex(model=responses["model"].to_numpy(), fill_value=0).to_numpy()
+    if not (answered := (responses["trials"].to_numpy() > before).sum(axis=0)).any():
+        warn("The bank already holds all these answers, so it is unchanged.")
+        return bank
+    if method == "concurrent":
+        return reviewed(recalibrate(bank, responses, "refresh", settings))
+    ids, drifted = np.array(bank.items, object), _drifted(bank, responses)
+    held = (
+        _default_anchors(bank, answered, drifted)
+        if anchors is None
+        else item_mask(bank.curves, anchors, "anchors")
+    )
+    _warn_of_drift(drifted[np.isin(drifted, ids[held])])
+    items = ids[~held & (answered > 0)]
+    fresh = responses.drop_sel(model=old["model"].to_numpy())
+    if fresh.sizes["model"] and not fresh["trials"].isel(item=held).any():
+        raise InputError("Nothing links the new models to the bank: they answered none of the anchors.")
+    grown = _link_each(_with_prior_of(bank, responses.isel(item=held)), responses, items, ids[held], settings)
+    details = {"method": method, "anchors": ids[held].tolist(), "estimated": len(items)}
+    return reviewed(finished(bank, grown, responses, "refresh", **details))
+
+
+def _without(bank: ItemBank, dropped: Array) -> ItemBank:
+    if dropped.all():
+        raise InputError("That would drop every item of the bank.")
+    groups = {name: g.isel(item=~dropped, missing_dims="ignore") for name, g in bank.groups.items()}
+    benchmarks, validation = bank.scoring["benchmark"].to_numpy(), bank.groups.get("validation")
+    for name in pd.unique(benchmarks[dropped]):
+        validation = updated(validation, name, None)
+    gone = list(set(benchmarks) - set(benchmarks[~dropped]))
+    groups["scoring"] = groups["scoring"].drop_sel(scale=gone)
+    return ItemBank(
+        groups
+        | {"validation": None if validation is None else validation.drop_sel(scale=gone, errors="ignore")}
+    )
+
+
+def _changed(bank: ItemBank, regraded: xr.Dataset) -> Array:
+    """The items that were regraded, less those on which every answer is as the bank has it."""
+    given = regraded["trials"].to_numpy() > 0
+    if "observed_data" not in bank.groups:
+        return given.any(axis=0)
+    old = bank.groups["observed_data"].reindex(model=regraded["model"].to_numpy(), fill_value=0)
+    both = given & (old["trials"].to_numpy() > 0)
+    differs = (both & (old["correct"].to_numpy() != regraded["correct"].to_numpy())).any(axis=0)
+    return given.any(axis=0) & (differs | ~both.any(axis=0))
+
+
+def revise(bank: BankLike, *, drop: Items = (), rekeyed: Source | None = None, **sampling: Any) -> ItemBank:
+    """Drop items, or estimate re-keyed ones again, on the same scale.
+
+    Later answers to a re-keyed item are left out, with a warning, unless they are declared `regraded`.
+
+    Parameters
+    ----------
+    bank : ItemBank, path or name
+    drop : list of ids, or a table with `item`
+        An audit stands for its flagged items.
+    rekeyed : anything that `read_responses` takes, optional
+        Answers graded under the corrected keys. Items whose answers are as the bank has them stay as they are.
+    **sampling
+        As for `extend`.
+
+    Examples
+    --------
+    >>> mended = bf.revise(bank, drop=["quiz/7"], rekeyed="regraded.csv")
+    """
+    bank, settings = use_bank(bank), Settings.of(sampling | {"folds": 0})
+    if unknown := [item for item in (drop := item_ids(drop)) if item not in bank.curves.position]:
+        raise InputError(f"Cannot drop {some(unknown)}: the bank's ids are like {some(bank.items, 3)}.")
+    ids, dropped = np.array(bank.items, object), item_mask(bank.curves, drop, "drop")
+    nothing = np.zeros((1, len(ids)), int)
+    changed, more = np.zeros(len(ids), bool), make_responses(nothing, nothing, ["none"], ids).isel(model=[])
+    if rekeyed is not None:
+        more = answering(on_bank(bank, rekeyed, regraded=True))
+        changed = _changed(bank, more) & ~dropped
+    if not (dropped | changed).any():
+        warn("Nothing is dropped and no answer differs from the bank's, so it is unchanged.")
+        return bank
+    responses = merged(bank, more.isel(item=~dropped), ids[changed])
+    grown = _link_each(_without(bank, dropped), responses, ids[changed], ids[~changed & ~dropped], settings)
+    details = {"dropped": ids[dropped].tolist(), "rekeyed": ids[changed].tolist()}
+    return use_bank(finished(bank, grown, responses, "revise", **details))

@@ -1,0 +1,96 @@
+"""Whether a table of responses can be calibrated, and how it divides into families."""
+
+import numpy as np
+import xarray as xr
+from scipy.sparse import block_array, csr_array
+from scipy.sparse.csgraph import connected_components
+from sklearn.model_selection import GroupKFold
+from sklearn.utils.extmath import randomized_svd
+
+from bayesfluid.bank.bank import ItemBank
+from bayesfluid.bank.scoring import Array, rates
+from bayesfluid.errors import InputError, some, warn
+
+FEWEST_MODELS, SMALL_POOL = 3, 20
+MAX_BENCHMARKS = 100
+THIN_LINK = 50  # Items that two blocks of models have in common.
+LOW_CORRELATION = 0.7
+
+
+def in_fixed_order(responses: xr.Dataset) -> xr.Dataset:
+    """Sorted by id, so that the order of a table's rows and columns cannot change a fit."""
+    return responses[["correct", "trials"]].sortby(["model", "item"])
+
+
+def answering(responses: xr.Dataset) -> xr.Dataset:
+    """Without the models that answered nothing."""
+    if len(silent := responses["model"].to_numpy()[~responses["trials"].to_numpy().any(axis=1)]):
+        warn(f"{some(silent)} answered nothing, and will be left out.")
+    return responses.drop_sel(model=silent)
+
+
+def _check_links(asked: Array, models: Array) -> None:
+    if asked.all(axis=1).sum() > len(asked) / 2:
+        return
+    edges = csr_array(asked)
+    block = connected_components(block_array([[None, edges], [edges.T, None]]))[1][: len(asked)]
+    if len(set(block)) > 1:
+        raise InputError(
+            f"The models fall into {len(set(block))} blocks that share no item, so they have no common scale: "
+            f"{some(models[block == block[0]], 3)} share none with {some(models[block != block[0]], 3)}. "
+            "Have some models answer items of both, or calibrate each block apart."
+        )
+    # The second singular vector of the normalised table finds its weakest cut.
+    scaled = asked / np.sqrt(np.outer(asked.sum(axis=1), asked.sum(axis=0).clip(1)), dtype="f4")
+    side = randomized_svd(scaled, 2, random_state=0)[0][:, -1] > 0
+    first, second = asked[side].any(axis=0), asked[~side].any(axis=0)
+    if (shared := (first & second).sum()) < min(THIN_LINK, first.sum() / 2, second.sum() / 2):
+        warn(
+            f"Only {shared} items link {some(models[side], 3)} with {some(models[~side], 3)}. "
+            "Comparisons across these two blocks may be off by several points."
+        )
+
+
+def check_pool(responses: xr.Dataset) -> None:
+    """Refuse responses that define no scale, and warn of those that define a weak one."""
+    asked, shares = responses["trials"].to_numpy() > 0, rates(responses)
+    if len(asked) < FEWEST_MODELS or asked.shape[1] < 2:
+        raise InputError(
+            f"Calibration needs at least {FEWEST_MODELS} models and 2 items, not {len(asked)} and {asked.shape[1]}. "
+            "To test a model against an existing bank, use evaluate or score."
+        )
+    if (count := len(set(responses["benchmark"].to_numpy()))) > MAX_BENCHMARKS:
+        raise InputError(
+            f"The ids name {count:,} benchmarks, and the limit is {MAX_BENCHMARKS}. An item's benchmark is the "
+            "text before its first '/': group them with an items table (--items)."
+        )
+    _check_links(asked, responses["model"].to_numpy())
+    if not (np.fmax.reduce(shares) > np.fmin.reduce(shares)).any():
+        raise InputError("No item was answered differently by two models, so there is nothing to calibrate.")
+    if len(unasked := responses["item"].to_numpy()[~asked.any(axis=0)]):
+        warn(f"No model answered {some(unasked)}. The bank will hold only the prior for these items.")
+    if len(asked) < SMALL_POOL:
+        warn(f"A pool of {len(asked)} models says little about each item. Expect wide intervals.")
+
+
+def check_ability(bank: ItemBank, responses: xr.Dataset) -> None:
+    """Warn where ability does not follow performance, taken as the mean lead over each item's average."""
+    curves, shares = bank.curves, rates(responses)
+    asked, shares = ~np.isnan(shares), np.nan_to_num(shares)
+    lead = (shares - shares.sum(axis=0) / asked.sum(axis=0).clip(1).astype("f4")) * asked
+    for name, members, along in zip(curves.benchmarks, curves.members, curves.ability, strict=True):
+        counts = asked[:, members].sum(axis=1)
+        performance = lead[:, members].sum(axis=1)[counts > 0] / counts[counts > 0]
+        if len(performance) > 2 and performance.std() > 0:
+            correlation = np.corrcoef(performance, (curves.pool @ along)[counts > 0])[0, 1]
+            if correlation < LOW_CORRELATION:
+                warn(
+                    f"Ability correlates only {correlation:.2f} with accuracy on {name!r}. The items may measure "
+                    "several things: try more dimensions, or use accuracy as the target."
+                )
+
+
+def family_folds(families: Array, count: int) -> list[Array]:
+    """Masks of models to leave out, of about equal size, each holding whole families."""
+    splits = GroupKFold(min(count, len(set(families)))).split(families, groups=families)
+    return [np.isin(np.arange(len(families)), left_out) for _, left_out in splits]

@@ -1,0 +1,95 @@
+"""The commands that show banks and exchange them with other tools."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import bayesfluid as bf
+from bayesfluid.cli.app import app
+from bayesfluid.cli.flags import Bank, BankOutput, Prob
+from bayesfluid.cli.output import Output, note, say, show, writable
+
+if TYPE_CHECKING:
+    from bayesfluid.bank.bank import ItemBank
+
+
+def describe(bank: "ItemBank", output: Path | None = None, prob: float = 0.9) -> None:
+    """Print what a bank holds, whether it converged, and what error to expect from it."""
+    sizes = bank.scoring.sizes
+    say(f"Bank {bank.bank_id} on scale {bank.scale_id}, by {' > '.join(s['step'] for s in bank.ancestry)}")
+    say(f"Items: {sizes['item']:,}. Models: {sizes['model']:,}. Dimensions: {bank.dimensions}.")
+    say(f"Benchmarks: {', '.join(bank.benchmarks)}")
+    if record := bank.convergence:
+        say(
+            f"{'NOT converged' if record['problems'] else 'Converged'}: largest R-hat {record['max_rhat']:.3f}, "
+            f"smallest bulk ESS {record['min_ess']:,.0f}, {record['divergences']} divergences."
+        )
+    if "validation" not in bank.groups and output is None:
+        say("It is not cross-validated, so its intervals are raw and probably too narrow.")
+        return
+    table = bf.expected_errors(bank, prob=prob)
+    if output is not None:
+        from bayesfluid.responses import write_csv
+
+        write_csv(table, output)
+    if len(table := table[table["n_items"] >= min(25, table["n_items"].max())]):
+        keys = ["benchmark", "n_items"]
+        errors = table.pivot_table("error", keys, "selection", sort=False).drop(columns="random")
+        errors = errors.join(table.groupby(keys)["random_error"].first()).reset_index()
+        names = {
+            "ability": "aimed at ability",
+            "accuracy": "aimed at accuracy",
+            "random_error": "random items",
+        }
+        show(
+            errors.rename(columns=names), None, title="\nMean error of accuracy, on families held out in turn"
+        )
+        raw, widened = (table[name].mean() for name in ("raw_coverage", "coverage"))
+        say(
+            f"{prob * 100:g}% intervals of accuracy held the truth {widened:.0%} of the time "
+            f"({raw:.0%} before widening)."
+        )
+
+
+@app.command()
+def info(bank: Bank, prob: Prob = 0.9, output: Output = None) -> None:
+    """Show a bank's size, convergence and cross-validated error."""
+    describe(bf.load_bank(bank, compact=True), output, prob)
+
+
+@app.command()
+def items(bank: Bank, prob: Prob = 0.9, output: Output = None) -> None:
+    """List the items' parameters, as posterior medians with intervals."""
+    columns = ["item", "benchmark", "discrimination", "difficulty", "intercept", "n_models"]
+    show(bf.item_parameters(bank, prob=prob), output, columns)
+
+
+@app.command()
+def banks(output: Output = None) -> None:
+    """List the ready-made banks. Any command takes their names as BANK."""
+    show(bf.shipped_banks(), output)
+
+
+@app.command("import")
+def import_(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table of item ids, a and b.")],
+    output: BankOutput,
+    benchmark: Annotated[str | None, typer.Option(metavar="NAME", help="The benchmark of all items.")] = None,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="If it is not UTF-8.")] = None,
+) -> None:
+    """Make a bank from Fluid Benchmarking's item parameters."""
+    bank = bf.import_bank(file, benchmark=benchmark, encoding=encoding)
+    bank.save(output)
+    describe(bank)
+    note(f"Wrote {output}")
+
+
+@app.command()
+def export(
+    bank: Bank,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.csv", callback=writable)],
+) -> None:
+    """Write a one-dimensional bank in Fluid Benchmarking's format."""
+    bf.export_bank(bank, output)
+    note(f"Wrote {output}")

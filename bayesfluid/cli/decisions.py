@@ -1,0 +1,1 @@
+"""The `compare`, `curve` and `backtest` commands."""

@@ -1,0 +1,151 @@
+"""The commands that make and grow banks."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+import bayesfluid as bf
+from bayesfluid.cli.app import app
+from bayesfluid.cli.banks import describe
+from bayesfluid.cli.flags import SAMPLING, Bank, BankOutput, Given, Prob, Regraded, Scheduler, takes
+from bayesfluid.cli.output import Output, note, show
+from bayesfluid.cli.reading import Read, Responses, reads_responses
+from bayesfluid.parallel import cluster
+
+if TYPE_CHECKING:
+    from bayesfluid.bank.bank import ItemBank
+
+Compact = Annotated[bool, typer.Option("--compact", help="Save without the draws and the answers.")]
+Method = Annotated[
+    Literal["fixed", "concurrent"], typer.Option(help="Hold the old items fixed, or refit all and link back.")
+]
+Anchors = Annotated[Path | None, typer.Option(metavar="FILE", help="The items that hold the scale.")]
+
+
+def _write(bank: "ItemBank", output: Path, compact: bool) -> None:
+    bank.save(output, compact=compact)
+    describe(bank)
+    note(f"Wrote {output}")
+
+
+@app.command()
+@reads_responses
+@takes(SAMPLING, "settings")
+def calibrate(
+    responses: Responses,
+    read: Read,
+    settings: Given,
+    output: BankOutput,
+    dimensions: Annotated[str, typer.Option(metavar="N|auto", help="Dimensions that all items share.")] = "1",
+    kind: Annotated[Literal["2pl", "rasch"], typer.Option(help="rasch gives all items one slope.")] = "2pl",
+    compact: Compact = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Fit a bank to many models' answers."""
+    data, count = read(responses), int(dimensions) if dimensions.isdecimal() else dimensions
+    note(f"Calibrating {data.sizes['item']:,} items on {data.sizes['model']:,} models.")
+    with cluster(scheduler) as executor:
+        _write(
+            bf.calibrate(data, dimensions=count, kind=kind, executor=executor, **settings), output, compact
+        )
+
+
+@app.command()
+@reads_responses
+@takes(SAMPLING, "settings")
+def extend(
+    bank: Bank,
+    responses: Responses,
+    read: Read,
+    settings: Given,
+    output: BankOutput,
+    method: Method = "fixed",
+    regraded: Regraded = False,
+    compact: Compact = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Add a benchmark or items to a bank, on the same scale."""
+    old, data = bf.load_bank(bank), read(responses)
+    with cluster(scheduler) as executor:
+        _write(
+            bf.extend(old, data, method=method, regraded=regraded, executor=executor, **settings),
+            output,
+            compact,
+        )
+
+
+@app.command()
+@reads_responses
+@takes(SAMPLING, "settings")
+def refresh(
+    bank: Bank,
+    responses: Responses,
+    read: Read,
+    settings: Given,
+    output: BankOutput,
+    anchors: Anchors = None,
+    method: Method = "fixed",
+    regraded: Regraded = False,
+    compact: Compact = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Learn from new models, while anchors hold the scale."""
+    old, data = bf.load_bank(bank), read(responses)
+    with cluster(scheduler) as executor:
+        new = bf.refresh(
+            old, data, anchors=anchors, method=method, regraded=regraded, executor=executor, **settings
+        )
+    _write(new, output, compact)
+
+
+@app.command()
+@reads_responses
+@takes({name: flag for name, flag in SAMPLING.items() if name != "folds"}, "settings")
+def revise(
+    bank: Bank,
+    read: Read,
+    settings: Given,
+    output: BankOutput,
+    responses: Annotated[
+        list[Path] | None, typer.Argument(metavar="[RESPONSES]", help="Regraded answers to re-keyed items.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ITEM|FILE", help="An item to drop, or a file of them, such as an audit. Repeatable."
+        ),
+    ] = None,
+    compact: Compact = False,
+) -> None:
+    """Drop items, or estimate re-keyed ones again, on the same scale."""
+    from bayesfluid.adaptive.inputs import item_ids
+
+    old = bf.load_bank(bank)
+    named = [
+        text if text in old.curves.position or not Path(text).is_file() else Path(text) for text in drop or []
+    ]
+    dropped = [item for entry in named for item in item_ids(entry)]
+    _write(
+        bf.revise(old, drop=dropped, rekeyed=read(responses) if responses else None, **settings),
+        output,
+        compact,
+    )
+
+
+@app.command()
+@reads_responses
+def drift(
+    bank: Bank,
+    responses: Responses,
+    read: Read,
+    anchors: Annotated[Path | None, typer.Option(metavar="FILE", help="Check only these items.")] = None,
+    prob: Prob = 0.9,
+    regraded: Regraded = False,
+    output: Output = None,
+) -> None:
+    """Name items that new models answer differently than the bank predicts."""
+    table = bf.drift(
+        bf.load_bank(bank, compact=True), read(responses), anchors=anchors, prob=prob, regraded=regraded
+    )
+    show(table, output, title=f"{table['flagged'].sum():,} of {len(table):,} items have drifted", max_rows=30)

@@ -1,0 +1,1 @@
+"""The commands that drive other tools: `run`."""

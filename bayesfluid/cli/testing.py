@@ -1,0 +1,90 @@
+"""The commands that measure models from recorded answers: `evaluate`, `score` and `anchors`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+import bayesfluid as bf
+from bayesfluid.cli.app import app
+from bayesfluid.cli.flags import TESTING, Bank, Exclude, Given, Prob, Regraded, Seed, takes
+from bayesfluid.cli.output import Output, show
+from bayesfluid.cli.reading import Read, Responses, reads_responses
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def show_results(table: "pd.DataFrame", output: Path | None) -> None:
+    """Print rows of results, with the rarer columns only where they say something."""
+    columns = ["model", "benchmark", "n_items", "stop_reason", "ability", "accuracy"]
+    columns += [name for name in ("n_failed", "predicted") if table[name].any()]
+    columns += [
+        name for name in ("percentile", "cost", "passed") if name in table and table[name].notna().any()
+    ]
+    title = f"{table['prob'].iloc[0] * 100:g}% intervals ({', '.join(table['intervals'].unique())})"
+    show(table, output, columns, title)
+
+
+@app.command()
+@reads_responses
+@takes(TESTING, "settings")
+def evaluate(bank: Bank, responses: Responses, read: Read, settings: Given, output: Output = None) -> None:
+    """Test models adaptively, replaying their recorded answers."""
+    import json
+
+    table = bf.replay(bf.load_bank(bank, compact=True), read(responses), **settings)
+    show_results(table.assign(items=[json.dumps(ids, ensure_ascii=False) for ids in table["items"]]), output)
+
+
+@app.command()
+@reads_responses
+def score(
+    bank: Bank,
+    responses: Responses,
+    read: Read,
+    prob: Prob = 0.9,
+    anchors: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Use only these items, with their weights.")
+    ] = None,
+    estimator: Annotated[
+        Literal["bayes", "anchor", "p-irt", "gp-irt"], typer.Option(help="The estimate of accuracy.")
+    ] = "bayes",
+    selection: Annotated[
+        Literal["ability", "accuracy", "anchors", "random", "fluid"] | None,
+        typer.Option(help="How the items were chosen, if you know."),
+    ] = None,
+    exclude: Exclude = None,
+    regraded: Regraded = False,
+    output: Output = None,
+) -> None:
+    """Measure models from every answer that they gave."""
+    table = bf.score(
+        bf.load_bank(bank, compact=True),
+        read(responses),
+        prob=prob,
+        anchors=anchors,
+        estimator=estimator,
+        selection=selection,
+        exclude=exclude,
+        regraded=regraded,
+    )
+    show_results(table, output)
+
+
+@app.command()
+def anchors(
+    bank: Bank,
+    n: Annotated[int, typer.Option("-n", metavar="N", help="Items on each benchmark.")] = 100,
+    method: Annotated[
+        Literal["variance", "kmeans", "discrimination", "random"], typer.Option(help="How to choose them.")
+    ] = "variance",
+    exclude: Exclude = None,
+    seed: Seed = 0,
+    output: Output = None,
+) -> None:
+    """Choose a fixed subset of items, for when you cannot test adaptively."""
+    show(
+        bf.select_anchors(bf.load_bank(bank, compact=True), n, method=method, exclude=exclude, seed=seed),
+        output,
+    )

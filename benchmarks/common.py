@@ -1,0 +1,80 @@
+"""The data, the fitted banks and the standard errors that the benchmarks share."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from filelock import FileLock
+
+import bayesfluid as bf
+
+POOLS = {
+    "arc": ("leaderboard", "arc_challenge"),
+    "ifeval": ("leaderboard", "ifeval"),
+    "swebench": ("swebench", "verified"),
+    "gsm8k": ("helm", "gsm8k"),
+    "mmlu": ("helm", "mmlu"),
+    "math_hard": ("leaderboard", "math_hard"),
+    "musr": ("leaderboard", "musr"),
+    "openbookqa": ("helm", "openbookqa"),
+    "math": ("helm", "math"),
+}
+FIVE = list(POOLS)[:5]
+BANKS = Path(__file__).parent / ".banks"  # Delete it to refit.
+
+
+def data() -> Path:
+    if not os.environ.get("BAYESFLUID_DATA"):
+        sys.exit("Set BAYESFLUID_DATA to the folder that holds data/ (see docs/benchmarks.md).")
+    return Path(os.environ["BAYESFLUID_DATA"], "data")
+
+
+def responses(name: str, part: str = "pool") -> xr.Dataset:
+    """The `pool` or the `new` models of one of `POOLS`."""
+    folder, stem = POOLS[name]
+    return bf.read_responses(data() / folder / part / f"{stem}.csv.gz")
+
+
+def fluid_bank(name: str) -> bf.ItemBank:
+    """What Fluid Benchmarking's own script fitted to the pool."""
+    folder, stem = POOLS[name]
+    return bf.import_bank(data() / folder / "fluid_fit" / f"{stem}.csv")
+
+
+def kept(key: str, fit: Callable[[], bf.ItemBank]) -> bf.ItemBank:
+    """Fit a bank, unless an earlier run has."""
+    BANKS.mkdir(exist_ok=True)
+    path = BANKS / f"{key}.nc"
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            fit().save(path)
+    return bf.load_bank(path)
+
+
+def bank(name: str, dimensions: int | str = "auto") -> bf.ItemBank:
+    """The pool's bank, with every other setting at its default."""
+    return kept(f"{name}-{dimensions}", lambda: bf.calibrate(responses(name), dimensions=dimensions))
+
+
+def family_weights(families: pd.Series | np.ndarray, draws: int = 1000, seed: int = 0) -> np.ndarray:
+    """How often each model is drawn in each round of a bootstrap over families: (draws, models)."""
+    codes, names = pd.factorize(np.asarray(families))
+    return np.random.default_rng(seed).multinomial(len(names), np.full(len(names), 1 / len(names)), draws)[
+        :, codes
+    ]
+
+
+def arguments(about: str | None) -> argparse.ArgumentParser:
+    """A parser with `--scheduler`, for `bayesfluid.parallel.cluster`."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+    return parser
+
+
+def table(title: str, frame: pd.DataFrame, digits: int = 3) -> None:
+    print(f"\n{title}\n{frame.round(digits).to_string()}", flush=True)
