@@ -228,7 +228,8 @@ def revise(bank: BankLike, *, drop: Items = (), rekeyed: Source | None = None, *
     >>> mended = bf.revise(bank, drop=["quiz/7"], rekeyed="regraded.csv")
     """
     bank, settings = use_bank(bank), Settings.of(sampling | {"folds": 0})
-    if unknown := [item for item in (drop := item_ids(drop)) if item not in bank.curves.position]:
+    drop = item_ids(drop)
+    if unknown := [item for item in drop if item not in bank.curves.position]:
         raise InputError(f"Cannot drop {some(unknown)}: the bank's ids are like {some(bank.items, 3)}.")
     ids, dropped = np.array(bank.items, object), item_mask(bank.curves, drop, "drop")
     nothing = np.zeros((1, len(ids)), int)
