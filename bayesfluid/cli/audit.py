@@ -1,1 +1,51 @@
 """The `audit` command."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import bayesfluid as bf
+from bayesfluid.cli.app import app
+from bayesfluid.cli.flags import Bank, Regraded
+from bayesfluid.cli.output import Output, say, show
+from bayesfluid.cli.reading import Read, reads_responses
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def show_audit(table: "pd.DataFrame", output: Path | None, rows: int = 30) -> None:
+    """Print the worst items, a count of each verdict, the worst items' text and the duplicates."""
+    title = f"{table['flagged'].sum():,} of {len(table):,} items are flagged for a person to review"
+    show(table, output, ["item", "suspicion", "flagged", "n_models", "reason"], title, max_rows=rows)
+    say("Verdicts: " + ", ".join(f"{n:,} {name}" for name, n in table["verdict"].value_counts().items()))
+    if "text" in table:
+        for item, text in table.head(rows).query("flagged and text != ''")[["item", "text"]].to_numpy():
+            say(f"\n{item}: {textwrap.shorten(text, 400)}")
+    if len(copies := table[table["duplicate_of"] != ""]):
+        show(copies, None, ["item", "duplicate_of"], "\nDuplicates", max_rows=rows)
+
+
+@app.command()
+@reads_responses
+def audit(
+    bank: Bank,
+    read: Read,
+    responses: Annotated[
+        list[Path] | None, typer.Argument(metavar="[RESPONSES]", help="More answers to judge from.")
+    ] = None,
+    flawed_share: Annotated[
+        float, typer.Option(metavar="P", help="The share of items that you expect to be flawed.")
+    ] = 0.05,
+    false_flags: Annotated[
+        float, typer.Option(metavar="P", help="The highest expected share of false flags.")
+    ] = 0.2,
+    regraded: Regraded = False,
+    output: Output = None,
+) -> None:
+    """List items that may be mislabelled, worst first."""
+    data = read(responses) if responses else None
+    table = bf.audit(bank, data, flawed_share=flawed_share, false_flags=false_flags, regraded=regraded)
+    show_audit(table, output)

@@ -1,0 +1,154 @@
+"""Items whose answers suggest a wrong key or an unclear question."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from bayesfluid.analysis.evidence import Evidence, family_weights, gather, implied
+from bayesfluid.analysis.flaws import fit_flaws
+from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
+from bayesfluid.bank.scoring import Array
+from bayesfluid.errors import InputError, number, warn
+from bayesfluid.responses import read_responses
+from bayesfluid.responses.read import Source
+
+FEWEST_MODELS = 10
+DOUBT, LIKELY, SURE = 0.2, 0.5, 0.9
+COINCIDENCES = 1e-4  # Pairs of items that may be expected to share a pattern by chance.
+COLUMNS = [
+    *("item", "benchmark", "suspicion", "flagged", "verdict", "reason", "prob_low_discrimination"),
+    *("discrimination", "chance_strongest", "accuracy", "n_models", "duplicate_of"),
+]
+
+
+def _judge(bank: ItemBank, evidence: Evidence, benchmark: int, share: float) -> pd.DataFrame:
+    curves = bank.curves
+    members, along = curves.members[benchmark], curves.ability[benchmark]
+    ability, (rate, weight) = evidence.latent @ along, implied(bank, evidence, benchmark)
+    seen = np.isfinite(evidence.rate[:, members])
+    slope = curves.slope[members] @ along / (along @ along)
+    residual = seen * (rate - expit(ability[:, None] * slope + curves.intercept[members]))
+    flaws = fit_flaws(ability, rate, weight * family_weights(residual, evidence.family)[:, None], share)
+    counts, stand_ins = weight.sum(axis=0), ((weight > 0) & ~seen).any(axis=0)
+    facts = {
+        "n_models": counts.round().astype(int),
+        "accuracy": (weight * rate).sum(axis=0) / np.where(counts > 0, counts, np.nan),
+        "stand_ins": stand_ins,
+        "rare": ~stand_ins & (flaws.log_evidence < np.log(COINCIDENCES / len(members) ** 2)),
+    }
+    return pd.DataFrame(flaws._asdict() | facts, members)
+
+
+def _flagged(suspicion: Array, false_flags: float) -> Array:
+    """The longest start of a falling list with few enough false flags expected (Newton et al., 2004)."""
+    expected = np.cumsum(1 - suspicion) / np.arange(1, len(suspicion) + 1)
+    return (expected <= false_flags) & (suspicion > LIKELY)
+
+
+def _first_with(keys: "pd.Series[Any]", ids: "pd.Series[str]") -> "pd.Series[str]":
+    """For each item, the first other item that has its key. An empty key matches nothing."""
+    first = ids.groupby(keys).transform("first")
+    return first.where((first != ids) & (keys.str.len() > 0), "")
+
+
+def _duplicates(table: pd.DataFrame, rate: Array) -> pd.DataFrame:
+    """The earlier item that each item repeats, and what they share."""
+    patterns = [np.nan_to_num(rate[:, at], nan=-1).tobytes() * rare for at, rare in enumerate(table["rare"])]
+    keys = {"answers": pd.Series(patterns, dtype=object)}
+    if "text" in table:
+        keys["text"] = table["text"].str.casefold().str.split().str.join(" ")
+    found = pd.DataFrame({"duplicate_of": "", "shares": ""}, table.index)
+    for name, key in keys.items():
+        first = _first_with(key, table["item"])
+        found = found.mask(first != "", pd.DataFrame({"duplicate_of": first, "shares": name}), axis=0)
+    return found
+
+
+def _explain(row: Any) -> tuple[str, str]:
+    """An item's verdict and its reason."""
+    strongest = f"the strongest models have a {row.chance_strongest:.0%} chance"
+    if row.n_models < FEWEST_MODELS:
+        return "too few answers", f"too few answers to tell ({row.n_models})"
+    if row.flagged and row.prob_downward > SURE:
+        return "suspect", f"stronger models do worse, and {strongest}"
+    if row.flagged and row.accuracy < 0.1:
+        return "suspect", f"almost no model is right, which is rare here, and {strongest}"
+    if row.flagged:
+        return "suspect", f"ability hardly helps, and {strongest}"
+    if row.suspicion > DOUBT:
+        return "unclear", f"hard or flawed, the answers do not say which: {strongest}"
+    if row.prob_low > SURE:
+        return "weak", f"it hardly tells weak models from strong ones: {strongest}"
+    if row.chance_strongest < LIKELY:
+        return "hard", f"hard, as sound items here can be: {strongest}"
+    return "sound", "no sign of a flaw"
+
+
+def audit(
+    bank: BankLike,
+    responses: Source | None = None,
+    *,
+    flawed_share: float = 0.05,
+    false_flags: float = 0.2,
+    regraded: bool = False,
+) -> pd.DataFrame:
+    """Rank a bank's items by the probability that they are flawed. A flag is for a person to review.
+
+    Parameters
+    ----------
+    bank : ItemBank, path or name
+    responses : anything that `read_responses` takes, optional
+        More answers to judge from, and the items' text. A compact bank needs its pool's answers to see
+        downward slopes.
+    flawed_share : float
+        The share of items that you would expect to be flawed, before seeing any answer.
+    false_flags : float
+        The highest expected share of sound items among the flagged.
+    regraded : bool
+        Whether the responses follow the keys that `revise` corrected.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Worst first: `suspicion`, `flagged`, a `verdict` and its `reason`, `prob_low_discrimination` and
+        `duplicate_of`. docs/audit.md describes every column. `exclude=` and `drop=` take this table.
+
+    Examples
+    --------
+    >>> bf.audit(bank).query("flagged")[["item", "suspicion", "reason"]]
+    """
+    bank = use_bank(bank)
+    for name, share in {"flawed_share": flawed_share, "false_flags": false_flags}.items():
+        if not 0 < number(name, share) < 1:
+            raise InputError(f"{name} must lie between 0 and 1, such as 0.1, not {share}.")
+    data = None if responses is None else read_responses(responses)
+    evidence = gather(bank, data, regraded)
+    if not len(evidence.latent):
+        raise InputError("An imported bank holds no answers to audit. Give some models' responses as well.")
+    table = pd.concat(
+        _judge(bank, evidence, at, flawed_share) for at in range(len(bank.benchmarks))
+    ).sort_index()
+    if table["stand_ins"].any():
+        warn(
+            "This bank is compact, so the audit rests on its fitted curves and will miss flaws. "
+            "For a full audit, give the answers of its pool as responses."
+        )
+    table = table.assign(item=bank.items, benchmark=bank.scoring["benchmark"].to_numpy())
+    for source in (bank.scoring, data):
+        if source is not None and "text" in source.coords:
+            text = table["item"].map(source["text"].to_pandas()).fillna("")
+            table["text"] = text.where(text != "", table.get("text", ""))
+    table = table.join(_duplicates(table, evidence.rate)).assign(suspicion=expit(table["log_odds"]))
+    table["judged"] = table["n_models"] >= FEWEST_MODELS
+    table = table.sort_values(["log_odds", "item"], ascending=[False, True], ignore_index=True)
+    table["flagged"] = False
+    table.loc[table["judged"], "flagged"] = _flagged(
+        table["suspicion"][table["judged"]].to_numpy(), false_flags
+    )
+    table[["verdict", "reason"]] = list(map(_explain, table.itertuples()))
+    repeats = "; it has the same " + table["shares"] + " as " + table["duplicate_of"]
+    table["reason"] += repeats.where(table["duplicate_of"] != "", "")
+    table = table.rename(columns={"prob_low": "prob_low_discrimination", "slope": "discrimination"})
+    return table[COLUMNS + ["text"] * ("text" in table)]

@@ -1,0 +1,114 @@
+"""The audit against people's labels, planted wrong keys and flawless simulations."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.metrics import average_precision_score
+
+import bayesfluid as bf
+from benchmarks import common
+
+ROUNDS, SEEDS = 500, 4
+
+
+def fitted(key: str, responses: Callable[[], xr.Dataset]) -> bf.ItemBank:
+    return common.kept(f"audit-{key}", lambda: bf.calibrate(responses(), folds=0, draws=500))
+
+
+def item_rest(responses: xr.Dataset) -> pd.Series:
+    """Each item's correlation with the score on the others. An item that never varies gets 0."""
+    right = responses["correct"].where(responses["trials"] > 0).to_pandas()
+    return right.corrwith(-right.sub(right.sum(axis=1), axis=0)).fillna(0)
+
+
+def precision_at(flawed: np.ndarray, score: np.ndarray, count: int) -> float:
+    """The share of flawed items among the `count` highest scores, averaged over the orders of a tie."""
+    cut = np.sort(score)[-count]
+    above = score > cut
+    return (flawed[above].sum() + (count - above.sum()) * flawed[score == cut].mean()) / count
+
+
+def against_labels(bank: bf.ItemBank, labels: pd.Series) -> pd.DataFrame:
+    """Each baseline flags as many items as the audit. Standard errors come from a bootstrap over items."""
+    table = bf.audit(bank).set_index("item").loc[labels.index]
+    scores = {
+        "audit": table["suspicion"],
+        "low accuracy": -table["accuracy"],
+        "low item-rest correlation": -item_rest(bank.responses)[labels.index],
+    }
+    flawed, flagged = labels.to_numpy(), table["flagged"].to_numpy()
+
+    def measures(rows: np.ndarray) -> list[list[float]]:
+        count = max(flagged[rows].sum(), 1)
+        drawn = (score.to_numpy()[rows] for score in scores.values())
+        return [
+            [average_precision_score(flawed[rows], s), precision_at(flawed[rows], s, count)] for s in drawn
+        ]
+
+    size = len(flawed)
+    value = np.array(measures(np.arange(size)))
+    again = np.array(list(map(measures, np.random.default_rng(0).integers(size, size=(ROUNDS, size)))))
+    parts = {"value": value, "se": again.std(axis=0)}
+    parts |= {"audit's lead": value[0] - value, "lead's se": (again[:, :1] - again).std(axis=0)}
+    print(f"\n{flagged.sum()} flagged and {flawed.sum()} flawed, of {size} labelled items.", end="")
+    columns = ["average precision", "precision"]
+    frames = {name: pd.DataFrame(part, list(scores), columns) for name, part in parts.items()}
+    return pd.concat(frames, axis=1).swaplevel(axis=1)[columns]
+
+
+def labelled() -> None:
+    helm, redux = common.data() / "helm", common.data() / "mmlu_redux"
+    sets = {
+        "helm": (helm / "mmlu_labels.csv", [helm / part / "mmlu.csv.gz" for part in ("pool", "new")]),
+        "redux": (redux / "labels.csv", [redux / "responses.csv.gz"]),
+    }
+    for name, (labels, files) in sets.items():
+        bank = fitted(name, lambda files=files: bf.read_responses(*files))
+        flawed = pd.read_csv(labels, index_col="item")["flawed"].dropna().astype(int)
+        common.table(f"Labels of {name}", against_labels(bank, flawed))
+
+
+def inverted() -> None:
+    pool, rows = common.responses("arc"), []
+    before = bf.item_parameters(common.bank("arc", 1)).set_index("item")[["discrimination"]]
+    before["item_rest"] = item_rest(pool)
+    for seed in range(100, 100 + SEEDS):
+        size = pool.sizes["item"]
+        wrong = xr.DataArray(np.random.default_rng(seed).permutation(size) < round(0.02 * size), dims="item")
+        spoilt = pool.assign(correct=pool["correct"].where(~wrong, pool["trials"] - pool["correct"]))
+        table = bf.audit(fitted(f"inverted-{seed}", spoilt.copy)).set_index("item")
+        rows.append(before[wrong.to_numpy()].assign(flagged=table["flagged"]))
+    planted = pd.concat(rows)
+    kinds = ["discrimination > 1", "discrimination > 0.5", "item_rest > 0.3", "item_rest > 0.2"]
+    groups = {kind: planted.query(kind) for kind in kinds} | {"all": planted}
+    found = {name: group["flagged"].agg(["size", "mean", "sem"]) for name, group in groups.items()}
+    common.table("Inverted keys of ARC that are flagged, by what the item was before", pd.DataFrame(found).T)
+
+
+def flawless() -> None:
+    shares = {}
+    for models in (14, 60, 200):
+        bank = fitted(f"flawless-{models}", lambda models=models: bf.simulate(models, 1000, seed=100))
+        shares[models] = bf.audit(bank)["flagged"].mean()
+    common.table("Flagged share of 1,000 sound items, by models", pd.DataFrame({"flagged": shares}))
+
+
+def as_they_are() -> None:
+    banks = {
+        "arc": common.bank("arc", 1),
+        "swebench": fitted("swebench", lambda: common.responses("swebench")),
+    }
+    counts = {name: bf.audit(bank)["verdict"].value_counts() for name, bank in banks.items()}
+    counts["arc, compact"] = bf.audit(bf.ItemBank({"scoring": banks["arc"].scoring}))[
+        "verdict"
+    ].value_counts()
+    common.table("Verdicts on unlabelled pools", pd.DataFrame(counts).fillna(0).astype(int).T)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for part in (labelled, inverted, flawless, as_they_are):
+        part()
