@@ -1,1 +1,197 @@
-"""The `compare`, `curve` and `backtest` commands."""
+"""The commands that decide: `compare`, `leaderboard`, `head-to-head`, `curve` and `backtest`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import bayesfluid as bf
+from bayesfluid.cli.app import app
+from bayesfluid.cli.flags import SAMPLING, TESTING, Bank, Flags, Given, Prob, Scheduler, takes
+from bayesfluid.cli.output import Output, say, show
+from bayesfluid.cli.reading import Read, Responses, reads_responses
+from bayesfluid.errors import InputError
+from bayesfluid.parallel import cluster
+
+Quantity = Annotated[
+    Literal["expected_accuracy", "accuracy", "ability"], typer.Option(help="The quantity to compare.")
+]
+Margin = Annotated[
+    float | None,
+    typer.Option(metavar="M", help="The largest difference that counts as none: 0.02, or 0.1 for ability."),
+]
+
+
+def _testing(*names: str) -> Flags:
+    return {name: TESTING[name] for name in names}
+
+
+_SCORING: Flags = {
+    "selection": (
+        Literal["ability", "accuracy", "anchors", "random"],
+        "ability|accuracy|anchors|random",
+        "How the items were chosen, if you know.",
+    ),
+    **_testing("exclude", "regraded"),
+}
+
+
+@app.command()
+@reads_responses
+@takes(_SCORING, "settings")
+def compare(
+    bank: Bank,
+    responses: Responses,
+    read: Read,
+    settings: Given,
+    on: Quantity = "expected_accuracy",
+    margin: Margin = None,
+    prob: Prob = 0.9,
+    output: Output = None,
+) -> None:
+    """Compare every pair of models, A minus B."""
+    table = bf.compare(
+        bf.load_bank(bank, compact=True), read(responses), on=on, margin=margin, prob=prob, **settings
+    )
+    columns = [
+        "model_a",
+        "model_b",
+        "benchmark",
+        "difference",
+        "prob_a_better",
+        "prob_equivalent",
+        "n_shared",
+    ]
+    title = f"A minus B in {on}, with {prob * 100:g}% intervals. Equivalent is within {table['margin'][0]:g}."
+    show(table, output, columns, title)
+
+
+@app.command()
+@reads_responses
+@takes(_SCORING, "settings")
+def leaderboard(
+    bank: Bank,
+    responses: Responses,
+    read: Read,
+    settings: Given,
+    on: Quantity = "expected_accuracy",
+    prob: Prob = 0.9,
+    output: Output = None,
+) -> None:
+    """Rank models, with intervals and the groups that cannot be told apart."""
+    table = bf.leaderboard(bf.load_bank(bank, compact=True), read(responses), on=on, prob=prob, **settings)
+    columns = ["model", "benchmark", "n_items", "estimate", "rank", "prob_best", "group"]
+    show(table, output, columns, f"Ranked by {on}, with {prob * 100:g}% intervals.")
+
+
+@app.command()
+@reads_responses
+@takes(_testing("max_items", "max_cost", "prob", "batch_size", "exclude", "regraded"), "settings")
+def head_to_head(
+    bank: Bank,
+    responses: Responses,
+    read: Read,
+    settings: Given,
+    pair: Annotated[
+        tuple[str, str] | None, typer.Option(metavar="A B", help="The two models, if there are more.")
+    ] = None,
+    on: Quantity = "accuracy",
+    margin: Margin = None,
+    benchmark: Annotated[str | None, typer.Option(metavar="NAME", help="One benchmark of a suite.")] = None,
+    output: Output = None,
+) -> None:
+    """Test two models until it is clear how they compare, replaying their recorded answers."""
+    from bayesfluid.analysis.head_to_head import replay_head_to_head
+    from bayesfluid.bank.bank import use_bank
+
+    settings |= {"models": pair, "on": on, "margin": margin, "benchmark": benchmark}
+    outcome = replay_head_to_head(use_bank(bf.load_bank(bank, compact=True)), read(responses), **settings)
+    columns = ["model_a", "model_b", "benchmark", "verdict", "difference", "n_items", "stop_reason"]
+    show(outcome.to_frame(), output, columns, f"A minus B in {on}. Equivalent is within {outcome.margin:g}.")
+
+
+@app.command()
+@reads_responses
+@takes(TESTING, "settings")
+def curve(
+    bank: Bank,
+    responses: Responses,
+    read: Read,
+    settings: Given,
+    width: Annotated[
+        str | None,
+        typer.Option(metavar="W|gap", help="Stop at this full width, or by Fluid Benchmarking's rule (gap)."),
+    ] = None,
+    margin: Margin = None,
+    output: Output = None,
+) -> None:
+    """Test a training run's checkpoints, in the order given, and watch for a regression."""
+    import json
+
+    try:
+        settings["width"] = width if width in (None, "gap") else float(str(width))
+    except ValueError:
+        raise InputError(f"--width must be a number or 'gap', not {width!r}.") from None
+    table = bf.curve(bf.load_bank(bank, compact=True), read(responses), margin=margin, **settings)
+    columns = ["model", "benchmark", "n_items", "ability", "accuracy"]
+    columns += [f"smoothed_{settings.get('target', 'ability')}", "prob_improving", "alarm"]
+    show(table.assign(items=[json.dumps(ids, ensure_ascii=False) for ids in table["items"]]), output, columns)
+    say()
+    for name, rows in table.groupby("benchmark", sort=False):
+        alarms = rows["model"][rows["alarm"] & ~rows["alarm"].shift(fill_value=False)]
+        found = f"Regression alarm at {', '.join(alarms)}." if len(alarms) else "No regression alarm."
+        say(f"{name}: still improving with probability {rows['prob_improving'].iloc[-1]:.2f}. {found}")
+
+
+@app.command()
+@reads_responses
+@takes(SAMPLING, "settings")
+def backtest(
+    responses: Responses,
+    read: Read,
+    settings: Given,
+    budgets: Annotated[
+        str, typer.Option(metavar="N,N", help="Items on each benchmark.")
+    ] = "10,25,50,100,200",
+    methods: Annotated[str | None, typer.Option(metavar="NAME,NAME", help="Only these methods.")] = None,
+    item_list: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Also try these items. Repeat it for several lists."),
+    ] = None,
+    checkpoints: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A training run, for variance and saturation.")
+    ] = None,
+    flawed: Annotated[Path | None, typer.Option(metavar="FILE", help="A list of known mislabels.")] = None,
+    error: Annotated[float, typer.Option(metavar="E", help="The mean error that you can accept.")] = 0.02,
+    dimensions: Annotated[str, typer.Option(metavar="N|auto", help="Dimensions that all items share.")] = "1",
+    folds: Annotated[int, typer.Option(metavar="N", help="Folds of model families to hold out.")] = 4,
+    prob: Prob = 0.9,
+    scheduler: Scheduler = None,
+    output: Output = None,
+) -> None:
+    """Try every method on your own models, and say how many items you need."""
+    from bayesfluid.backtest.advice import advice
+    from bayesfluid.backtest.measures import KEYS, MEASURES
+
+    if not all(size.strip().isdecimal() for size in budgets.split(",")):
+        raise InputError(
+            f"--budgets must be whole numbers with commas between, such as 25,100, not {budgets!r}."
+        )
+    with cluster(scheduler) as executor:
+        table = bf.run_backtest(
+            read(responses),
+            budgets=list(map(int, budgets.split(","))),
+            methods=None if methods is None else [name.strip() for name in methods.split(",")],
+            item_lists={f"list:{path}": path for path in item_list or ()},
+            checkpoints=read(checkpoints) if checkpoints else None,
+            flawed=flawed,
+            error=error,
+            dimensions=int(dimensions) if dimensions.isdecimal() else dimensions,
+            folds=folds,
+            prob=prob,
+            executor=executor,
+            **settings,
+        )
+    measured = [name + end for name in MEASURES if table[name].notna().any() for end in ("", "_se")]
+    show(table, output, [*KEYS, *measured])
+    say("\n".join(["", *advice(table, error)]))

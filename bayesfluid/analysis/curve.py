@@ -1,0 +1,173 @@
+"""Follow a training run."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesfluid.adaptive.evaluation import evaluate, replay_one
+from bayesfluid.adaptive.inputs import each_model, on_bank
+from bayesfluid.adaptive.measure import make_result, warn_about
+from bayesfluid.adaptive.result import Result
+from bayesfluid.adaptive.targets import TARGETS, with_overall
+from bayesfluid.adaptive.widening import normal_score
+from bayesfluid.analysis.joint import check_margin
+from bayesfluid.analysis.measured import Models, named_results, remeasured
+from bayesfluid.analysis.trend import Trend
+from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
+from bayesfluid.bank.parameters import check_prob, difficulty
+from bayesfluid.errors import InputError, one_of, whole_number
+
+ALARM = 0.9
+UNITS = {"ability": 1.0, "accuracy": 0.15}  # The usual spread of a pool.
+
+
+def _with_ends(name: str) -> list[str]:
+    return [name, f"{name}_lower", f"{name}_upper"]
+
+
+COLUMNS = [
+    *("checkpoint", "model", "benchmark", "n_items", "stop_reason"),
+    *(column for kind in ("", "smoothed_") for name in TARGETS for column in _with_ends(kind + name)),
+    *("prob_improving", "prob_regression", "alarm", *_with_ends("difficulty"), "items", "scale_id"),
+]
+
+
+def mean_gap(bank: ItemBank) -> float:
+    """Between the abilities of rank-adjacent pool models: the standard error at which Fluid Benchmarking stops."""
+    if len(pool := bank.curves.pool) < 2:
+        raise InputError("width='gap' needs the bank's pool, and an imported bank has none. Give a number.")
+    return float(np.ptp(pool @ with_overall(bank.curves.ability)[-1]) / (len(pool) - 1))
+
+
+class TrainingCurve:
+    """A training curve that is fed one checkpoint at a time. `curve` describes its settings and columns.
+
+    Examples
+    --------
+    >>> run = bf.TrainingCurve(bank, max_items=50)
+    >>> row = run.add(lambda ids: {i: run_my_model(i) for i in ids}, name="step-1000")
+    >>> row["alarm"], run.to_frame()
+    """
+
+    def __init__(
+        self, bank: BankLike, *, margin: float | None = None, batch_size: int = 1, **settings: Any
+    ) -> None:
+        self.bank, self._batch_size = use_bank(bank), whole_number("batch_size", batch_size, 1)
+        self._prob = check_prob(settings.get("prob", 0.9))
+        self._target = one_of("target", settings.get("target", "ability"), TARGETS)
+        self._margin = check_margin(self._target, margin)
+        if settings.get("width") == "gap":
+            if self._target != "ability":
+                raise InputError("width='gap' is a rule for ability, not for accuracy.")
+            settings["width"] = 2 * normal_score(self._prob) * mean_gap(self.bank)
+        self._settings, curves = settings, self.bank.curves
+        along = curves.ability[curves.benchmark, : curves.dimensions]
+        self._difficulty = difficulty(
+            np.vecdot(curves.slope[:, : curves.dimensions], along), curves.intercept
+        )
+        self._trends: dict[str, dict[str, Trend]] = {}
+        self._rows: list[dict[str, Any]] = []
+
+    def _on_this_bank(self, result: Result, name: str) -> Result:
+        parts, bank = result.benchmarks or {result.benchmark: result}, self.bank
+        wanted = bank.bank_id, bank.scale_id, bank.benchmarks, self._prob
+        if (result.bank_id, result.scale_id, list(parts), result.prob) == wanted:
+            return result
+        now = remeasured(self.bank, name, result, self._prob, regraded=self._settings.get("regraded", False))
+        reasons = [parts[one].stop_reason if one in parts else "" for one in self.bank.benchmarks]
+        return make_result(now, target=result.target, reasons=reasons)
+
+    def _follow(self, part: Result) -> dict[str, Any]:
+        trends = self._trends.setdefault(part.benchmark, {name: Trend(UNITS[name]) for name in TARGETS})
+        trends["ability"].add(part.ability.mean, part.ability.sd)
+        trends["accuracy"].add(part.accuracy.mean, part.expected_accuracy.sd)
+        row = {
+            name: getattr(part, name) for name in ("benchmark", "n_items", "stop_reason", "items", "scale_id")
+        }
+        for name in TARGETS:
+            estimate = getattr(part, name)
+            row |= zip(_with_ends(name), (estimate.mean, estimate.lower, estimate.upper), strict=True)
+        asked = self._difficulty[[self.bank.curves.position[item] for item in part.items]]
+        ends = np.quantile(asked if len(asked) else np.nan, [0.5, (1 - self._prob) / 2, (1 + self._prob) / 2])
+        row |= zip(_with_ends("difficulty"), ends.tolist(), strict=True)
+        rising, fallen = trends[self._target].rising(), trends[self._target].fallen(self._margin)
+        return row | {"prob_improving": rising, "prob_regression": fallen, "alarm": fallen >= ALARM}
+
+    def add(
+        self,
+        checkpoint: Result | Callable[[list[str]], Mapping[str, bool | None]],
+        *,
+        name: str | None = None,
+    ) -> dict[str, Any]:
+        """Add a result, or test a model through a function as `evaluate` does.
+
+        Returns the checkpoint's row, `overall` for a suite, without the smoothed columns.
+        """
+        if callable(checkpoint):
+            checkpoint = evaluate(self.bank, checkpoint, batch_size=self._batch_size, **self._settings)
+        if not isinstance(checkpoint, Result):
+            raise InputError(
+                f"A checkpoint is a Result or a function of a list of ids, not a {type(checkpoint).__name__}. "
+                "For recorded answers, use curve."
+            )
+        place = self._rows[-1]["checkpoint"] + 1 if self._rows else 0
+        name = str(name or checkpoint.model or f"checkpoint-{place}")
+        result = self._on_this_bank(checkpoint, name)
+        for part in (*result.benchmarks.values(), result):
+            self._rows.append({"checkpoint": place, "model": name} | self._follow(part))
+        return dict(self._rows[-1])
+
+    def to_frame(self) -> pd.DataFrame:
+        """The curve so far. Later checkpoints change only the smoothed columns."""
+        table = pd.DataFrame(self._rows, columns=COLUMNS)
+        for benchmark, trends in self._trends.items():
+            for name, trend in trends.items():
+                band = trend.smoothed(self._prob)
+                rows, columns = table["benchmark"] == benchmark, _with_ends(f"smoothed_{name}")
+                table.loc[rows, columns] = band.clip(0, 1) if name == "accuracy" else band
+        return table
+
+
+def curve(bank: BankLike, responses: Models, *, margin: float | None = None, **settings: Any) -> pd.DataFrame:
+    """Test a run's checkpoints adaptively, in the order given, and smooth their scores.
+
+    Parameters
+    ----------
+    bank : ItemBank, path or name
+    responses : anything that `read_responses` takes, a list of `Result`, or a dict of them by name
+        Recorded answers are replayed. Results must have the bank's `scale_id`.
+    margin : float, optional
+        The least fall in the target that counts as a regression: 0.1 for ability, 0.02 for accuracy.
+    **settings
+        Those of `replay`. ``width="gap"`` is Fluid Benchmarking's stopping rule: a standard error below the
+        mean gap between adjacent pool models.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each checkpoint and benchmark. A starred column has `_lower` and `_upper`.
+
+        - `checkpoint` (from 0), `model`, `benchmark`, `n_items`, `stop_reason`, `items`, `scale_id`.
+        - `ability`*, `accuracy`*: from this checkpoint's answers alone.
+        - `smoothed_ability`*, `smoothed_accuracy`*: from all checkpoints, later ones too.
+        - `prob_improving`, `prob_regression`, `alarm`: from the checkpoints up to this one. The alarm is
+          raised when the target is, with probability 0.9, more than `margin` below its best.
+        - `difficulty`*: the median and the central range of the difficulties of the items asked.
+
+    Examples
+    --------
+    >>> bf.curve(bank, "checkpoints.csv", max_items=50)[["ability", "smoothed_ability", "alarm"]]
+    """
+    run = TrainingCurve(bank, margin=margin, **settings)
+    if not (results := named_results(responses)):
+        rules = dict(run._settings)
+        laid = on_bank(run.bank, responses, rules.pop("exclude", None), rules.pop("regraded", False))  # type: ignore[arg-type]
+        if "cost" in laid and rules.get("costs") is None:
+            rules["costs"] = laid["cost"].to_pandas().dropna().to_dict() or None
+        results = {one.model: replay_one(run.bank, one, run._batch_size, **rules) for one in each_model(laid)}
+        warn_about(list(results.values()))
+    for name, result in results.items():
+        run.add(result, name=name)
+    return run.to_frame()

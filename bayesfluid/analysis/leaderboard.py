@@ -1,0 +1,90 @@
+"""Ranks, with what is unknown about them."""
+
+import numpy as np
+import pandas as pd
+
+from bayesfluid.adaptive.inputs import Items
+from bayesfluid.adaptive.targets import QUANTITIES
+from bayesfluid.adaptive.widening import normal_score
+from bayesfluid.analysis.joint import Joint, joint
+from bayesfluid.analysis.measured import Models, measurements
+from bayesfluid.bank.bank import BankLike, use_bank
+from bayesfluid.bank.parameters import check_prob
+from bayesfluid.bank.scoring import Array
+from bayesfluid.errors import one_of
+
+DRAWS = 4000
+
+
+def _ranks(values: Array) -> Array:
+    """One more than the number of higher values in each row."""
+    return pd.DataFrame(values.round(10)).rank(axis="columns", method="min", ascending=False).to_numpy(int)
+
+
+def _drawn_ranks(together: Joint, score: float) -> Array:
+    variances, axes = np.linalg.eigh(together.covariance(score))
+    noise = np.random.default_rng(0).standard_normal((DRAWS // 2, len(axes)))
+    noise = noise @ (axes * np.sqrt(variances.clip(0)) @ axes.T)
+    return _ranks((together.mean + np.vstack([noise, -noise])).clip(together.least, together.most))
+
+
+def _groups(together: Joint, order: Array, score: float) -> Array:
+    """Going down the ranks, open a group at each model that is clearly below one of the current group."""
+    groups, start = np.ones(len(order), int), 0
+    for place in range(1, len(order)):
+        lower, _ = together.difference(order[start:place], np.full(place - start, order[place])).interval(
+            score
+        )
+        if (lower > 0).any():
+            groups[order[place:]] += 1
+            start = place
+    return groups
+
+
+def leaderboard(
+    bank: BankLike,
+    responses: Models,
+    *,
+    on: str = "expected_accuracy",
+    prob: float = 0.9,
+    selection: str | None = None,
+    exclude: Items | None = None,
+    regraded: bool = False,
+) -> pd.DataFrame:
+    """Rank models on each benchmark, best first. Takes what `compare` takes, less the margin.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `model`, `benchmark`, `quantity`, `n_items`, `estimate` and `rank` (each with `_lower` and `_upper`; 1
+        is best), `prob_best`, `group` and `scale_id`. Groups are numbered from 1, and `compare`'s interval
+        holds 0 for any two models of one group.
+
+    Examples
+    --------
+    >>> bf.leaderboard(bank, "new_models.csv").query("group == 1")
+    """
+    bank, on, score = use_bank(bank), one_of("on", on, QUANTITIES), normal_score(check_prob(prob))
+    found = dict(sorted(measurements(bank, responses, prob, selection, exclude, regraded).items()))
+    models, tables = list(found.values()), []
+    for scale, together in enumerate(joint(models, on)):
+        rank, drawn = _ranks(together.mean[None])[0], _drawn_ranks(together, score)
+        lower, upper = np.quantile(drawn, [(1 - prob) / 2, (1 + prob) / 2], axis=0, method="nearest")
+        estimates, order = [now.estimate(on, scale) for now in models], np.argsort(rank, kind="stable")
+        columns = {
+            "model": list(found),
+            "benchmark": models[0].scales[scale],
+            "quantity": on,
+            "n_items": together.n_shared.diagonal(),
+            "estimate": together.mean,
+            "estimate_lower": [estimate.lower for estimate in estimates],
+            "estimate_upper": [estimate.upper for estimate in estimates],
+            "rank": rank,
+            "rank_lower": np.minimum(lower, rank),
+            "rank_upper": np.maximum(upper, rank),
+            "prob_best": ((drawn == 1) / (drawn == 1).sum(axis=1, keepdims=True)).mean(axis=0),
+            "group": _groups(together, order, score),
+            "scale_id": bank.scale_id,
+        }
+        tables.append(pd.DataFrame(columns).iloc[order])
+    return pd.concat(tables, ignore_index=True)

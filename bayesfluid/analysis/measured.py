@@ -1,0 +1,77 @@
+"""Put recorded answers, or the results of tests, on one bank."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayesfluid.adaptive.inputs import Items, each_model, on_bank
+from bayesfluid.adaptive.measure import Measurement, make_result, warn_about
+from bayesfluid.adaptive.result import Result
+from bayesfluid.adaptive.widening import SELECTIONS
+from bayesfluid.bank.bank import ItemBank
+from bayesfluid.errors import InputError, one_of, some
+from bayesfluid.responses.read import Source
+from bayesfluid.responses.table import make_responses
+
+type Models = Source | Result | Sequence[Result] | Mapping[str, Result]
+
+
+def named_results(models: Models) -> dict[str, Result] | None:
+    """Results by name, or None for responses. A result without a name is named after its place."""
+    if isinstance(models, Result):
+        models = [models]
+    if not isinstance(models, Mapping | list | tuple):
+        return None
+    given = list(models.values() if isinstance(models, Mapping) else models)
+    if not (results := [one for one in given if isinstance(one, Result)]):
+        return None
+    if len(results) < len(given):
+        raise InputError("Give either results or responses, not some of each.")
+    own = [result.model or f"model-{at}" for at, result in enumerate(results)]
+    names = pd.Index(list(map(str, models)) if isinstance(models, Mapping) else own)
+    if names.has_duplicates:
+        raise InputError(
+            f"Several results are named {some(names[names.duplicated()].unique())}. "
+            "Give a dict from name to result."
+        )
+    return dict(zip(names, results, strict=True))
+
+
+def remeasured(
+    bank: ItemBank,
+    name: str,
+    result: Result,
+    prob: float,
+    exclude: Items | None = None,
+    regraded: bool = False,
+) -> Measurement:
+    """A result's answers on `bank`, which may be an earlier or a later bank of the same scale."""
+    if result.scale_id != bank.scale_id:
+        raise InputError(
+            f"{name!r} was measured on the scale {result.scale_id} and this bank has the scale {bank.scale_id}, "
+            "so they cannot be compared. Use one bank, or banks grown from it by extend, refresh or revise."
+        )
+    if not result.items:
+        raise InputError(f"The result of {name!r} holds no answer.")
+    right, trials = np.array(result.answers).T[:, None]
+    responses = make_responses(right, trials, [name], result.items)
+    laid = on_bank(bank, responses, exclude, regraded or result.bank_id == bank.bank_id)
+    return Measurement(bank, next(each_model(laid)).answers, result.target, prob)
+
+
+def measurements(
+    bank: ItemBank, models: Models, prob: float, selection: str | None, exclude: Items | None, regraded: bool
+) -> dict[str, Measurement]:
+    """Two or more models' measurements, with the warnings that `score` would give."""
+    if selection is not None:
+        one_of("selection", selection, SELECTIONS)
+    if results := named_results(models):
+        found = {name: remeasured(bank, name, one, prob, exclude, regraded) for name, one in results.items()}
+    else:
+        laid = on_bank(bank, models, exclude, regraded)  # type: ignore[arg-type]
+        found = {one.model: Measurement(bank, one.answers, selection, prob) for one in each_model(laid)}
+    if len(found) < 2:
+        raise InputError(f"A comparison needs at least two models, and there is only {some(found)}.")
+    warn_about([make_result(now, model=name) for name, now in found.items()])
+    return found

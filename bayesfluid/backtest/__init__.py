@@ -1,0 +1,1 @@
+"""Compare ways of shortening a benchmark on held-out models."""

@@ -1,0 +1,22 @@
+"""Say how many items a backtest shows to be needed."""
+
+import pandas as pd
+
+from bayesfluid.responses.table import OVERALL
+
+
+def advice(table: pd.DataFrame, error: float) -> list[str]:
+    """A sentence for each benchmark, on the method that needs the fewest items for a mean error of `error`."""
+    sentences = []
+    for name, rows in table[table["benchmark"] != OVERALL].dropna(subset="items_needed").groupby("benchmark"):
+        best = rows.sort_values(["items_needed", "n_items", "error"]).iloc[0]
+        count, tried = int(best["items_needed"]), rows["n_items"][rows["method"] == best["method"]]
+        sentence = f"For a mean error of {error * 100:g} points on {name!r}, you need {count:,} items"
+        if best["method"] != "all":
+            sentence += " or fewer" if count <= tried.min() else ""
+            sentence += " (extrapolated past the largest budget)" if count > tried.max() else ""
+            sentence += f", with {best['method']}"
+        if best["method"] != "random" and len(random := rows["items_needed"][rows["method"] == "random"]):
+            sentence += f". Random items need {random.iloc[0]:,.0f}"
+        sentences.append(sentence + ".")
+    return sentences

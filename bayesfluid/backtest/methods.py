@@ -1,0 +1,85 @@
+"""The random and the adaptive methods, and the table of all."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from bayesfluid.adaptive.anchors import select_anchors
+from bayesfluid.adaptive.asking import AdaptiveTest
+from bayesfluid.adaptive.evaluation import tell_recorded
+from bayesfluid.adaptive.inputs import Recorded
+from bayesfluid.adaptive.measure import Measurement
+from bayesfluid.adaptive.targets import Belief, accuracies, item_weights
+from bayesfluid.backtest import subsets
+from bayesfluid.backtest.pool import Guess, Method, Pool, Tester, answers_to, mean_answer
+from bayesfluid.bank.scoring import Array
+
+REPEATS = 10
+OURS = "bayesfluid"
+
+
+def _plain(pool: Pool, model: Recorded, budget: int, items: Array) -> Guess:
+    """The mean, with Agresti and Coull's standard error for a sample without replacement."""
+    mean, total = mean_answer(model, items), np.count_nonzero(model.trials)
+    centre = (mean * len(items) + 2) / (len(items) + 4)
+    variance = centre * (1 - centre) / (len(items) + 4) * (total - len(items)) / max(total - 1, 1)
+    return Guess(budget, items, mean, mean, pool.accuracy, Belief(mean, variance**0.5))
+
+
+def _by_irt(selection: str, pool: Pool, model: Recorded, budget: int, items: Array) -> Guess:
+    """Accuracy is over the items that the model was given. At Fluid's mode, this is p-IRT."""
+    now = Measurement(pool.line if selection == "fluid" else pool.bank, answers_to(model, items), selection)
+    belief = accuracies(now.curves, now.answers, now.mixture, item_weights(now.curves, model.trials > 0))[0]
+    if selection not in ("ability", "fluid"):
+        return Guess(budget, items, belief.mean, belief.mean, pool.accuracy, belief)
+    others = pool.fluid_ability if selection == "fluid" else now.curves.pool @ now.curves.ability[0]
+    ability = float(now.posterior.mean @ now.curves.ability[0])
+    return Guess(budget, items, belief.mean, ability, others, None if selection == "fluid" else belief)
+
+
+def _random(irt: bool, pool: Pool, budgets: Sequence[int]) -> Tester:
+    """In each repeat, all models get the same items, which makes comparisons of them as steady as they can be."""
+    rng, guess = np.random.default_rng(pool.seed), partial(_by_irt, "fluid") if irt else _plain
+    orders = [rng.permutation(len(pool.bank.items)) for _ in range(REPEATS)]
+    return lambda model: [
+        guess(pool, model, size, order[model.trials[order] > 0][:size])._replace(repeat=repeat)
+        for repeat, order in enumerate(orders)
+        for size in budgets
+    ]
+
+
+def _adaptive(selection: str, pool: Pool, budgets: Sequence[int]) -> Tester:
+    """One test a model, read at each budget. Ours asks in slowly growing batches, which only costs it."""
+    fluid = selection == "fluid"
+    bank, method, target = (pool.line, "fluid", "ability") if fluid else (pool.bank, "bayes", selection)
+
+    def test(model: Recorded) -> list[Guess]:
+        absent, count = [bank.curves.ids[at] for at in np.flatnonzero(model.trials == 0)], 0
+        run = AdaptiveTest(bank, max_items=max(budgets), method=method, target=target, exclude=absent)
+        while asked := run.ask(1 if fluid else 1 + count // 16):
+            tell_recorded(run, model, asked)
+            count += len(asked)
+        return [_by_irt(selection, pool, model, n, run.measurement.answers.items[:n]) for n in budgets]
+
+    return test
+
+
+def _anchors(pool: Pool, budgets: Sequence[int]) -> Tester:
+    order = select_anchors(pool.bank, max(budgets))["item"].map(pool.bank.curves.position).to_numpy()
+    return lambda model: [_by_irt("anchors", pool, model, size, order[:size]) for size in budgets]
+
+
+METHODS: dict[str, Method] = {
+    "all": subsets.all_items,
+    "random": partial(_random, False),
+    "random-irt": partial(_random, True),
+    "fluid": partial(_adaptive, "fluid"),
+    "anchor-points": subsets.anchor_points,
+    "tinybenchmarks": subsets.tinybenchmarks,
+    "metabench": subsets.metabench,
+    "ridge": subsets.ridge,
+    f"{OURS}-anchors": _anchors,
+    f"{OURS}-ability": partial(_adaptive, "ability"),
+    f"{OURS}-accuracy": partial(_adaptive, "accuracy"),
+}

@@ -1,0 +1,87 @@
+"""What a method may learn from, and what it must give back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from bayesfluid.adaptive.inputs import Recorded, each_model
+from bayesfluid.adaptive.measure import Measurement
+from bayesfluid.adaptive.posterior import Answers
+from bayesfluid.adaptive.targets import Belief
+from bayesfluid.bank.bank import ItemBank
+from bayesfluid.bank.scoring import Array, rates
+
+
+class Guess(NamedTuple):
+    """A model's score from some items, at one budget.
+
+    `score` is what the method reports, and `pool_scores` the pool on the same scale. `belief` is the method's
+    own uncertainty about `accuracy`. `repeat` numbers the runs of a random method.
+    """
+
+    budget: int
+    items: Array
+    accuracy: float
+    score: float
+    pool_scores: Array
+    belief: Belief | None = None
+    repeat: int = 0
+
+
+@dataclass
+class Pool:
+    """One benchmark's known models, and two banks fitted to them. All three list the items in one order.
+
+    `line` has one dimension, for the methods that are defined so. It may be `bank` itself.
+    """
+
+    responses: xr.Dataset
+    bank: ItemBank
+    line: ItemBank
+    seed: int = 0
+
+    @cached_property
+    def models(self) -> list[Recorded]:
+        return list(each_model(self.responses))
+
+    @cached_property
+    def matrix(self) -> Array:
+        """Shares of right answers over (model, item). The bank's prediction fills each gap."""
+        shares = rates(self.responses).astype(float)
+        for row in np.flatnonzero(np.isnan(shares).any(axis=1)):
+            position = Measurement(self.bank, self.models[row].answers).posterior.mean
+            shares[row] = np.where(np.isnan(shares[row]), self.bank.curves.chance(position), shares[row])
+        return shares
+
+    @cached_property
+    def accuracy(self) -> Array:
+        return self.matrix.mean(axis=1)
+
+    @cached_property
+    def fluid_ability(self) -> Array:
+        return np.array([self.mode(model.answers) for model in self.models])
+
+    def mode(self, answers: Answers) -> float:
+        """Fluid's estimate of ability."""
+        return float(Measurement(self.line, answers, "fluid").posterior.mean[0])
+
+
+type Tester = Callable[[Recorded], list[Guess]]
+type Method = Callable[[Pool, Sequence[int]], Tester]
+
+
+def answers_to(model: Recorded, items: Array) -> Answers:
+    """The model's answers to those of `items` that it was given."""
+    items = items[model.trials[items] > 0]
+    return Answers(items, model.right[items].astype(float), model.trials[items].astype(float))
+
+
+def mean_answer(model: Recorded, items: Array, weights: Array | float = 1.0) -> float:
+    """The weighted mean of its answers to `items`, or one half if there are none."""
+    weights = weights * (model.trials[items] > 0)
+    total = np.sum(weights * model.right[items] / model.trials[items].clip(1))
+    return float(total / np.sum(weights)) if np.any(weights) else 0.5
