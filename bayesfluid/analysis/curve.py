@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesfluid.adaptive.asking import AdaptiveTest
 from bayesfluid.adaptive.evaluation import evaluate, replay_one
 from bayesfluid.adaptive.inputs import each_model, on_bank
 from bayesfluid.adaptive.measure import make_result, warn_about
@@ -13,13 +14,13 @@ from bayesfluid.adaptive.result import Result
 from bayesfluid.adaptive.targets import TARGETS, with_overall
 from bayesfluid.adaptive.widening import normal_score
 from bayesfluid.analysis.joint import check_margin
-from bayesfluid.analysis.measured import Models, named_results, remeasured
+from bayesfluid.analysis.measured import Models, named_results, recorded_costs, remeasured
 from bayesfluid.analysis.trend import Trend
 from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
 from bayesfluid.bank.parameters import check_prob, difficulty
 from bayesfluid.errors import InputError, one_of, whole_number
 
-ALARM = 0.9
+ALARM = 0.95
 UNITS = {"ability": 1.0, "accuracy": 0.15}  # The usual spread of a pool.
 
 
@@ -62,6 +63,7 @@ class TrainingCurve:
             if self._target != "ability":
                 raise InputError("width='gap' is a rule for ability, not for accuracy.")
             settings["width"] = 2 * normal_score(self._prob) * mean_gap(self.bank)
+        AdaptiveTest(self.bank, **settings)  # Refuses bad settings now, not at the first checkpoint.
         self._settings, curves = settings, self.bank.curves
         along = curves.ability[curves.benchmark, : curves.dimensions]
         self._difficulty = difficulty(
@@ -153,7 +155,7 @@ def curve(bank: BankLike, responses: Models, *, margin: float | None = None, **s
         - `ability`*, `accuracy`*: from this checkpoint's answers alone.
         - `smoothed_ability`*, `smoothed_accuracy`*: from all checkpoints, later ones too.
         - `prob_improving`, `prob_regression`, `alarm`: from the checkpoints up to this one. The alarm is
-          raised when the target is, with probability 0.9, more than `margin` below its best.
+          raised when the target is, with probability 0.95, more than `margin` below its best.
         - `difficulty`*: the median and the central range of the difficulties of the items asked.
 
     Examples
@@ -164,8 +166,8 @@ def curve(bank: BankLike, responses: Models, *, margin: float | None = None, **s
     if not (results := named_results(responses)):
         rules = dict(run._settings)
         laid = on_bank(run.bank, responses, rules.pop("exclude", None), rules.pop("regraded", False))  # type: ignore[arg-type]
-        if "cost" in laid and rules.get("costs") is None:
-            rules["costs"] = laid["cost"].to_pandas().dropna().to_dict() or None
+        if rules.get("costs") is None:
+            rules["costs"] = recorded_costs(laid)
         results = {one.model: replay_one(run.bank, one, run._batch_size, **rules) for one in each_model(laid)}
         warn_about(list(results.values()))
     for name, result in results.items():

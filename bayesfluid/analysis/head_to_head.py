@@ -16,6 +16,7 @@ from bayesfluid.adaptive.saved import reading_state, write_state
 from bayesfluid.adaptive.selection import Selector
 from bayesfluid.adaptive.widening import normal_score
 from bayesfluid.analysis.joint import check_margin, joint
+from bayesfluid.analysis.measured import recorded_costs
 from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
 from bayesfluid.bank.parameters import check_prob
 from bayesfluid.bank.scoring import Array
@@ -28,13 +29,13 @@ FEWEST_ITEMS = 10
 type Answer = bool | int | None
 
 
-def anytime_score(prob: float, prior_sd: float, sd: float) -> float:
+def anytime_score(prob: float, prior_sd: float, sd: Array) -> Array:
     """The normal score of an interval that holds at every look at once.
 
     It keeps the values whose posterior density is over 1 - prob of their prior density: the prior-posterior
     ratio of Waudby-Smith and Ramdas (2020), for a normal posterior and values near the prior's centre.
     """
-    return math.sqrt(2 * math.log(max(prior_sd / max(sd, 1e-12), 1) / (1 - prob)))
+    return np.sqrt(2 * np.log((prior_sd / sd.clip(1e-12)).clip(1) / (1 - prob)))
 
 
 def verdict(lower: float, upper: float, margin: float) -> str:
@@ -148,7 +149,7 @@ class HeadToHead:
         # These two keep each model's answers. They choose no items.
         self._tests = [AdaptiveTest(self.bank, target=self._target, model=str(m), **shared) for m in models]
         own = {"on": on, "margin": self._margin, "benchmark": benchmark, "models": list(map(str, models))}
-        self._settings = shared | own
+        self._settings: dict[str, Any] = shared | own
         self._prior_sd = 2**0.5 * self._tests[0].measurement.belief(self._target)[self._scale].sd
         self._told: dict[str, tuple[tuple[Answer, Answer], tuple[int, int]]] = {}
         self._pending: list[str] = []
@@ -160,7 +161,7 @@ class HeadToHead:
         if self._now is None:
             together = joint([test.measurement for test in self._tests], self._on)[self._scale]
             difference, score = together.difference(np.array([0]), np.array([1])), normal_score(self._prob)
-            sd = difference.half_width(score).item() / score
+            sd = difference.half_width(score) / score
             lower, upper = difference.interval(score, anytime_score(self._prob, self._prior_sd, sd) / score)
             self._now = difference.mean.item(), lower.item(), upper.item(), int(together.n_shared[0, 1])
         return self._now
@@ -301,8 +302,7 @@ def replay_head_to_head(
     a, b = (recorded[one_of("A model", name, recorded)] for name in names)
     if not (both := (a.trials > 0) & (b.trials > 0)).any():
         raise InputError(f"{some(names)} share no item. compare does not need them to.")
-    if "cost" in laid:
-        settings["costs"] = laid["cost"].to_pandas().dropna().to_dict() or None
+    settings["costs"] = recorded_costs(laid)
     absent = np.array(bank.items)[~both].tolist()
     duel = HeadToHead(bank, models=(a.model, b.model), exclude=absent, regraded=True, **settings)
     while items := duel.ask(whole_number("batch_size", batch_size, 1)):

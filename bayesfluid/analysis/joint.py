@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayesfluid.adaptive.measure import Measurement
-from bayesfluid.adaptive.targets import QUANTITIES, forecast, item_weights
+from bayesfluid.adaptive.targets import QUANTITIES, Forecast, forecast, item_weights, with_overall
 from bayesfluid.adaptive.widening import SCORES
 from bayesfluid.bank.scoring import Array
 from bayesfluid.errors import InputError, number, one_of
@@ -65,7 +65,7 @@ class Difference(NamedTuple):
     least: Array
     most: Array
 
-    def interval(self, score: float, stretch: float = 1.0) -> tuple[Array, Array]:
+    def interval(self, score: float, stretch: Array | float = 1.0) -> tuple[Array, Array]:
         half = stretch * self.half_width(score)
         return np.maximum(self.mean - half, self.least), np.minimum(self.mean + half, self.most)
 
@@ -99,27 +99,44 @@ def _fresh_covariance(filled: Array, doubt: Array, likeness: Array) -> Array:
     )
 
 
+def _influence(now: Measurement, ahead: Forecast, quantity: str, scale: int, weights: Array) -> Array:
+    """How much each item's surprise adds to the error of an estimate, as a unit vector.
+
+    An answered item acts through the model's position. Any other is part of the accuracy itself.
+    """
+    curves, items = now.curves, now.answers.items
+    influence = weights * (quantity != "ability")
+    influence[items] = 0
+    aim = (
+        with_overall(curves.ability)[scale]
+        if quantity == "ability"
+        else influence * ahead.rise @ curves.slope
+    )
+    influence[items] = -curves.slope[items] @ (now.posterior.covariance @ aim) * np.sqrt(now.answers.trials)
+    influence *= np.sqrt(ahead.variance)
+    return influence / (np.linalg.norm(influence) or 1)
+
+
 def joint(models: Sequence[Measurement], quantity: str) -> list[Joint]:
     """On each benchmark, then overall.
 
     Related models, such as two checkpoints, surprise the bank on the same items. Their errors are then
-    correlated, as far as they were asked the same items.
+    correlated, as far as the same items bear on both.
     """
     curves, count = models[0].curves, len(models)
-    chance = np.array(
-        [forecast(curves, m.posterior.mean, m.posterior.covariance).chance for m in models], float
-    )
+    forecasts = [forecast(curves, now.posterior.mean, now.posterior.covariance) for now in models]
+    chance = np.array([ahead.chance for ahead in forecasts], float)
     seen, filled = np.zeros_like(chance), chance.copy()
-    for row, now in enumerate(models):
-        seen[row, now.answers.items], filled[row, now.answers.items] = (
-            1,
-            now.answers.right / now.answers.trials,
-        )
+    for row, (items, right, trials) in enumerate(now.answers for now in models):
+        seen[row, items], filled[row, items] = 1, right / trials
     doubt, found = (1 - seen) * np.sqrt(chance * (1 - chance)), list[Joint]()
-    for scale, own in enumerate(item_weights(curves) > 0):
+    for scale, weights in enumerate(item_weights(curves)):
+        own = weights > 0
         shared, likeness = seen[:, own] @ seen[:, own].T, _likeness(seen[:, own], (filled - chance)[:, own])
-        lengths = np.sqrt(shared.diagonal().clip(1))
-        correlation = likeness * shared / np.outer(lengths, lengths)
+        influence = np.array(
+            [_influence(*each, quantity, scale, weights) for each in zip(models, forecasts, strict=True)]
+        )
+        correlation = likeness * (influence @ influence.T)
         np.fill_diagonal(correlation, 1)
         if quantity != "expected_accuracy":
             fresh = np.zeros((count, count))

@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from bayesfluid.adaptive.inputs import Items, each_model, on_bank
+from bayesfluid.adaptive.inputs import Items, each_model, item_mask, on_bank, usable
 from bayesfluid.adaptive.measure import Measurement, make_result, warn_about
+from bayesfluid.adaptive.posterior import Answers
 from bayesfluid.adaptive.result import Result
 from bayesfluid.adaptive.widening import SELECTIONS
 from bayesfluid.bank.bank import ItemBank
 from bayesfluid.errors import InputError, one_of, some
 from bayesfluid.responses.read import Source
-from bayesfluid.responses.table import make_responses
 
 type Models = Source | Result | Sequence[Result] | Mapping[str, Result]
 
@@ -54,10 +55,17 @@ def remeasured(
         )
     if not result.items:
         raise InputError(f"The result of {name!r} holds no answer.")
-    right, trials = np.array(result.answers).T[:, None]
-    responses = make_responses(right, trials, [name], result.items)
-    laid = on_bank(bank, responses, exclude, regraded or result.bank_id == bank.bank_id)
-    return Measurement(bank, next(each_model(laid)).answers, result.target, prob)
+    curves, regraded = bank.curves, regraded or result.bank_id == bank.bank_id
+    kept = usable(curves, item_mask(curves, result.items, f"the result of {name!r}"), exclude, regraded)
+    items = np.array([curves.position.get(item, -1) for item in result.items])
+    answers = Answers(items, *np.array(result.answers, float).T).take((items >= 0) & kept[items])
+    return Measurement(bank, answers, result.target, prob)
+
+
+def recorded_costs(laid: xr.Dataset) -> dict[str, float] | None:
+    """The items' costs that came with some responses."""
+    costs = laid["cost"].to_series().dropna().to_dict() if "cost" in laid else {}
+    return {str(item): cost for item, cost in costs.items()} or None
 
 
 def measurements(

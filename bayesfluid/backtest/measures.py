@@ -1,12 +1,14 @@
 """From single trials to the backtest's table. Validity, variance and saturation are from arXiv 2509.11106."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
 from bayesfluid.adaptive.widening import FEWEST_MODELS, SCORES, conformal_factors, normal_score
-from bayesfluid.backtest.methods import OURS
+from bayesfluid.backtest.methods import METHODS, OURS
 from bayesfluid.bank.scoring import Array
 from bayesfluid.responses.table import OVERALL
 
@@ -58,7 +60,7 @@ def _rank_distances(trials: pd.DataFrame) -> "pd.Series[float]":
 
 
 def _mean(values: ArrayLike, weights: Array) -> Array:
-    known = ~np.isnan(values)
+    known = ~np.isnan(np.asarray(values, float))
     return _ratio(np.vecdot(weights, np.nan_to_num(values)), np.vecdot(weights, known))
 
 
@@ -118,12 +120,16 @@ def summarise(trials: pd.DataFrame, runs: pd.DataFrame | None = None, prob: floa
         found = _over_models(own, families, normal_score(prob))
         found |= _over_runs(curves[key]) if key in curves else {}
         draws[key], counts[key] = pd.DataFrame(found).reindex(columns=MEASURES), set(own["model"])
-    benchmarks = trials["benchmark"].unique()
-    for method, _, size in list(draws):
-        keys = [(method, name, size) for name in benchmarks]
-        if len(keys) > 1 and all(key in draws for key in keys):
-            draws[method, OVERALL, size] = pd.concat([draws[key] for key in keys]).groupby(level=0).mean()
-            counts[method, OVERALL, size] = set().union(*(counts[key] for key in keys))
+    count, alike = trials["benchmark"].nunique(), defaultdict(list)
+    for method, benchmark, size in draws:  # A list has its own length on each benchmark, and so has "all".
+        alike[method, size if method in METHODS and method != "all" else None].append(
+            (method, benchmark, size)
+        )
+    for (method, _), keys in alike.items():
+        if len(keys) == count > 1:
+            mean = method, OVERALL, round(sum(size for *_, size in keys) / count)
+            draws[mean] = pd.concat([draws[key] for key in keys]).groupby(level=0).mean()
+            counts[mean] = set().union(*(counts[key] for key in keys))
     rows = [
         [*key, *np.column_stack([table.iloc[0], table.iloc[1:].std()]).ravel(), len(counts[key])]
         for key, table in draws.items()

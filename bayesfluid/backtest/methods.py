@@ -21,7 +21,7 @@ OURS = "bayesfluid"
 
 def _plain(pool: Pool, model: Recorded, budget: int, items: Array) -> Guess:
     """The mean, with Agresti and Coull's standard error for a sample without replacement."""
-    mean, total = mean_answer(model, items), np.count_nonzero(model.trials)
+    mean, total = mean_answer(model, items), int(np.count_nonzero(model.trials))
     centre = (mean * len(items) + 2) / (len(items) + 4)
     variance = centre * (1 - centre) / (len(items) + 4) * (total - len(items)) / max(total - 1, 1)
     return Guess(budget, items, mean, mean, pool.accuracy, Belief(mean, variance**0.5))

@@ -59,7 +59,7 @@ class _Plan:
 
 def _ids(items: Items, data: xr.Dataset, name: str) -> list[str]:
     ids = pd.Index(item_ids(items))
-    if len(unknown := ids.difference(data["item"].to_numpy())):
+    if len(unknown := ids.difference(data["item"].to_numpy().tolist())):
         if len(unknown) == ids.nunique():
             raise InputError(f"No id in {name} is in the responses: {some(unknown, 3)}.")
         warn(f"{len(unknown):,} ids in {name} are not in the responses: {some(unknown)}.")
@@ -211,6 +211,6 @@ def run_backtest(
     for (method, name), rows in table.groupby(["method", "benchmark"]):
         if method in METHODS:
             lengths, errors = rows["n_items"].to_numpy(), rows["error"].to_numpy()
-            needed = items_needed(lengths, errors, error, totals.get(name, totals.max()))
+            needed = items_needed(lengths, errors, error, totals.get(name, round(totals.mean())))
             table.loc[rows.index, "items_needed"] = needed
     return table
