@@ -1,1 +1,127 @@
-"""The commands that drive other tools: `run`."""
+"""The commands that drive other tools: `run` and `samples`."""
+
+import json
+import sys
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import bayesfluid as bf
+from bayesfluid.cli.app import app
+from bayesfluid.cli.flags import TESTING, Bank, Flags, Given, takes
+from bayesfluid.cli.output import Output, note, writable
+from bayesfluid.cli.testing import show_results
+from bayesfluid.errors import InputError
+from bayesfluid.files import expanded
+
+_LIVE: Flags = {
+    "model_args": (str, "ARGS", "The model's arguments, as key=value,key=value or as JSON."),
+    "name": (str, "MODEL", "The model's name in the result and the journal."),
+    "metric": (list[str], "NAME", "The metric that is the answer. Repeat it for tasks that differ."),
+    "threshold": (float, "SCORE", "Count a score of at least this as right."),
+    "retries": (int, "N", "Further tries of an item that fails. [default: 2]"),
+    "on_error": (Literal["skip", "wrong"], "skip|wrong", "What an item that keeps failing counts as."),
+    "max_failures": (int, "N", "Stop when this many items have failed. [default: 10]"),
+}
+_LM_EVAL: Flags = {
+    "task": (list[str], "NAME", "lm-eval: a task or group to load, if not those that the bank names."),
+    "include_path": (Path, "FOLDER", "lm-eval: a folder of your own tasks."),
+    "filter": (list[str], "NAME", "lm-eval: the filter whose score is the answer."),
+    "device": (str, "NAME", "lm-eval: where the model runs, such as cpu or cuda:1."),
+    "num_fewshot": (int, "N", "lm-eval: examples in each prompt."),
+    "system_instruction": (str, "TEXT", "lm-eval: the system prompt."),
+    "apply_chat_template": (bool, "", "lm-eval: use the model's chat template."),
+    "no_fewshot_as_multiturn": (bool, "", "lm-eval: in a chat, put all examples in one turn."),
+    "gen_kwargs": (str, "ARGS", "lm-eval: arguments of generation."),
+    "confirm_run_unsafe_code": (bool, "", "lm-eval: allow tasks that run the model's code."),
+}
+_INSPECT: Flags = {
+    "scorer": (str, "NAME", "Inspect: the scorer that is the answer."),
+    "task_args": (str, "ARGS", "Inspect: the task's arguments."),
+    "eval_args": (str, "ARGS", "Inspect: other arguments of its eval(), such as log_dir=logs,temperature=0."),
+}
+
+
+def _pairs(text: str) -> Given:
+    """`key=value,key=value`, where a value is JSON or else text."""
+    arguments = {}
+    for key, equals, value in (pair.partition("=") for pair in text.split(",") if pair.strip()):
+        if not equals:
+            raise InputError("Write arguments as key=value,key=value, or as JSON if a value holds a comma.")
+        arguments[key.strip()] = value.strip()
+        with suppress(ValueError):
+            arguments[key.strip()] = json.loads({"True": "true", "False": "false"}.get(value.strip(), value))
+    return arguments
+
+
+def _arguments(text: str, for_lm_eval: bool) -> Any:
+    if not text.lstrip().startswith("{"):
+        return text if for_lm_eval else _pairs(text)
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise InputError(f"Arguments that start with a brace must be JSON: {error}.") from None
+
+
+def _for_lm_eval(settings: Given) -> Given:
+    settings["tasks"] = settings.pop("task", None)
+    settings["fewshot_as_multiturn"] = not settings.pop("no_fewshot_as_multiturn", False)
+    if device := settings.pop("device", None):
+        given = settings.get("model_args") or {}
+        settings["model_args"] = (
+            f"{given},device={device}" if isinstance(given, str) else given | {"device": device}
+        )
+    return settings
+
+
+@app.command()
+@takes({**TESTING, **_LIVE, **_LM_EVAL, **_INSPECT}, "settings")
+def run(
+    bank: Bank,
+    settings: Given,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="An lm-eval backend, such as hf or vllm, or a model of Inspect's."),
+    ] = None,
+    inspect: Annotated[
+        str | None, typer.Option(metavar="TASK", help="Run this Inspect task, a name or file.py@name.")
+    ] = None,
+    journal: Annotated[
+        str, typer.Option(metavar="PATH", help="The file that gets every answer, or a folder of such files.")
+    ] = "bayesfluid-runs/",
+    output: Output = None,
+) -> None:
+    """Test a live model adaptively, through lm-eval or Inspect. The same command resumes a killed run."""
+    if stray := [name for name in (_LM_EVAL if inspect else _INSPECT) if name in settings]:
+        raise InputError(
+            f"--{stray[0].replace('_', '-')} {'does not go with' if inspect else 'needs'} --inspect."
+        )
+    if not inspect and not model:
+        raise InputError("Name the model, as in --model hf --model-args pretrained=gpt2.")
+    if output and output.resolve() == expanded(journal).resolve():
+        raise InputError(f"Cannot write {output}: it is the journal. Choose another name.")
+    for name in {"model_args", "gen_kwargs", "task_args", "eval_args"} & set(settings):
+        settings[name] = _arguments(settings[name], for_lm_eval=not inspect)
+    loaded = bf.load_bank(bank, compact=True)
+    with redirect_stdout(sys.stderr):  # Harnesses, tasks and models print.
+        if inspect:
+            settings["metric"] = settings.get("metric", [None])[0]
+            result = bf.run_inspect(loaded, inspect, model, journal=journal, **settings)
+        else:
+            result = bf.run_lm_eval(loaded, model, journal=journal, **_for_lm_eval(settings))
+    asked = [json.dumps(part.items, ensure_ascii=False) for part in (*result.benchmarks.values(), result)]
+    show_results(result.to_frame().assign(items=asked), output)
+
+
+@app.command()
+def samples(
+    items: Annotated[
+        Path, typer.Argument(metavar="ITEMS", help="The file from `anchors`, or a list of ids.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.json", callback=writable)],
+) -> None:
+    """Write anchors as the file that lm-eval's --samples takes."""
+    tasks = bf.export_samples(items, output)
+    note(f"Wrote {output}. Give lm-eval: --tasks {','.join(tasks)} --samples {output} --log_samples")

@@ -21,7 +21,10 @@ VERSION = 1
 
 
 class Entry(NamedTuple):
-    """One answer. `correct` is None if the item was skipped, or failed and does not count."""
+    """One answer. `correct` is None if the item was skipped, or failed and does not count.
+
+    `trial` numbers the repeats of an item after its first. `again` marks a failure that a resumed run retries.
+    """
 
     item: str
     benchmark: str
@@ -29,6 +32,8 @@ class Entry(NamedTuple):
     failed: bool = False
     error: str | None = None
     prompt_hash: str | None = None
+    trial: int | None = None
+    again: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,8 @@ def _entry(record: Any, where: str) -> Entry:
         entry = entry._replace(**{key: record[key] for key in Entry._fields if key in record})
     if not all(isinstance(*pair) for pair in zip(entry, (str, str, bool | None, bool), strict=False)):
         raise InputError(f"{where} needs text for 'item' and 'benchmark', and true or false for the rest.")
+    if not isinstance(entry.trial, int | None):
+        raise InputError(f"{where} needs a whole number for 'trial'.")
     return entry
 
 
@@ -100,7 +107,7 @@ def open_journal(
     """Start a journal, or resume one, keeping other runs out of it until the block ends.
 
     A journal is resumed only under the same `bank_id`, `model` and `protocol`. `more` is written
-    to a new header, and left to the caller to compare with `Journal.header`.
+    to a new header, and left to the caller to compare with `Journal.header`. One without answers starts anew.
     """
     from filelock import FileLock, Timeout
 
@@ -120,7 +127,8 @@ def open_journal(
             raise InputError(f"Cannot write {path}: {error.strerror}.") from error
         file.seek(0)
         opening, start = f'{{"{MARK}"'.encode(), file.read(2**20)
-        if opening.startswith(start[: len(opening)]) and b"\n" not in start:
+        torn = opening.startswith(start[: len(opening)]) and b"\n" not in start
+        if torn or not read_journal(path)[1]:
             file.truncate(0)
             _write(file, wanted)
         header, entries = read_journal(path)
@@ -142,10 +150,18 @@ def open_journal(
 def read(path: Path, options: Options) -> list[Part]:
     """A journal as responses. An item that was tried again counts by its last entry."""
     header, entries = read_journal(path)
-    last = {entry.item: at for at, entry in enumerate(entries)}
+    last = {(entry.item, entry.trial): at for at, entry in enumerate(entries)}
     answers = [
-        Answer(entry.item, entry.correct, entry.failed, entry.benchmark, prompt_hash=entry.prompt_hash or "")
+        Answer(
+            entry.item,
+            entry.correct,
+            entry.failed,
+            entry.benchmark,
+            "",
+            entry.prompt_hash or "",
+            entry.trial or 0,
+        )
         for at, entry in enumerate(entries)
-        if at == last[entry.item] or (entry.correct is not None and not entry.failed)
+        if at == last[entry.item, entry.trial] or (entry.correct is not None and not entry.failed)
     ]
     return [one_model(path, header["model"], answers, options, header.get("protocol"))]

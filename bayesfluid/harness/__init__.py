@@ -1,0 +1,1 @@
+"""Live runs through lm-eval and Inspect, and the files that other tools exchange."""

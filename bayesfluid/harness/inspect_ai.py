@@ -1,0 +1,109 @@
+"""Adaptive tests of live models through Inspect AI."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any, Literal
+
+from bayesfluid.adaptive.result import Result
+from bayesfluid.bank.bank import BankLike
+from bayesfluid.errors import InputError, import_extra, some
+from bayesfluid.files import PathLike
+from bayesfluid.harness.loop import LiveTest, blaming
+from bayesfluid.responses.inspect_ai import task_name
+from bayesfluid.responses.options import Options
+
+# Arguments of Inspect's eval that would choose samples, or that have an argument of their own here.
+_OURS = (
+    *("limit", "sample_id", "sample_shuffle", "fail_on_error", "retry_on_error", "task_retry_attempts"),
+    *("score", "run_samples", "tasks", "task_args", "model", "model_args"),
+)
+
+
+def run_inspect(
+    bank: BankLike,
+    task: Any,
+    model: Any = None,
+    *,
+    model_args: Mapping[str, Any] | None = None,
+    task_args: Mapping[str, Any] | None = None,
+    eval_args: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    journal: PathLike | None = None,
+    scorer: str | None = None,
+    metric: str | None = None,
+    threshold: float | None = None,
+    on_error: Literal["skip", "wrong"] | None = None,
+    **settings: Any,
+) -> Result:
+    """Test a model adaptively on an Inspect task, in one evaluation that is fed by a `SampleSource`.
+
+    Parameters
+    ----------
+    bank : ItemBank, path or name
+    task : inspect_ai.Task, a function that returns one, or str
+        As text, a registered name such as "inspect_evals/gsm8k", or "file.py@name". A `Task` is not changed.
+    model : str or inspect_ai.model.Model, optional
+        The default is the task's own, or else Inspect's.
+    model_args, task_args : dict, optional
+        As in Inspect.
+    eval_args : dict, optional
+        Other arguments of `inspect_ai.eval`, such as `log_dir`, `temperature` and `epochs`.
+    name : str, optional
+        The model's name in the result and the journal.
+    journal : path, optional
+        A file that gets every answer and from which the run resumes, or a folder of such files.
+    scorer, metric : str, optional
+        Which scorer is the answer, and which key if its value is a dict. The default is the bank's, or else
+        the only one.
+    threshold : float, optional
+        Count a score of at least this as right. Without it, every score must be 0 or 1.
+    on_error : {"skip", "wrong"}, optional
+        What a sample that keeps failing counts as. By default it is skipped, unless Inspect scores it.
+    **settings
+        `batch_size`, the samples that run at once (1), `retries` of a failing sample (2), `max_failures` at
+        which the run stops (10), and those of `AdaptiveTest`, such as `width` and `max_items`.
+
+    Examples
+    --------
+    >>> bf.run_inspect("quiz.nc", "quiz.py", "openai/gpt-4o-mini", max_items=50, journal="runs/")
+    """
+    live = LiveTest(
+        bank, Options(scorer=scorer, metric=metric, threshold=threshold, on_error=on_error), **settings
+    )
+    given = dict(eval_args or {})
+    if taken := [key for key in _OURS if key in given]:
+        raise InputError(f"The adaptive test sets {some(taken)} itself. Leave it out of the eval arguments.")
+    if isinstance(model, list | tuple) or (isinstance(model, str) and "," in model):
+        raise InputError("An adaptive test is of one model. Run each on its own.")
+    inspect_ai = import_extra("inspect_ai", "inspect")
+    from bayesfluid.harness.inspect_sources import Feed, Late, load_task, prepare
+
+    narrow = settings.get("benchmarks") is None
+    feed = Feed(live)
+
+    def adaptive_task() -> Any:
+        loaded = load_task(task, dict(task_args or {}))
+        if (
+            narrow
+            and (own := task_name(loaded.name)) in live.bank.benchmarks
+            and len(live.bank.benchmarks) > 1
+        ):
+            live.restrict(benchmarks=[own])
+        fed, called, protocol, setup = prepare(feed, loaded)
+        epochs = given.get("epochs") or loaded.epochs or 1
+        trials = getattr(epochs, "epochs", epochs)
+        setup |= {**(model_args or {}), **(task_args or {}), **given, "epochs": trials}
+        stack.enter_context(live.running(journal, name or called, protocol, setup, trials=trials))
+        return fed
+
+    with ExitStack() as stack, blaming("Inspect cannot run the task"):
+        logs = inspect_ai.eval(
+            Late(adaptive_task),
+            **({} if model is None else {"model": model}),
+            model_args=dict(model_args or {}),
+            fail_on_error=False,
+            retry_on_error=live.retries,
+            **{"display": "none"} | given,
+        )
+    feed.check(logs)
+    return live.result()

@@ -1,0 +1,144 @@
+"""The sources through which a live test feeds Inspect its task and its samples."""
+
+import copy
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from inspect_ai import SampleSource, Task, TaskSource, enqueue_sample, task_with
+from inspect_ai._eval.loader import load_tasks, resolve_task_args  # These have no public equivalent.
+from inspect_ai.dataset import Sample
+from inspect_ai.log import EvalLog, EvalSample
+from inspect_ai.model import get_model
+from inspect_ai.util import registry_info
+
+from bayesfluid.errors import BayesfluidError, InputError, some
+from bayesfluid.harness.loop import LiveTest
+from bayesfluid.harness.matching import Document
+from bayesfluid.responses.inspect_ai import item_id, protocol_of, score_of, task_name
+from bayesfluid.responses.options import choose
+from bayesfluid.responses.protocol import Protocols
+
+
+class Late(TaskSource):
+    """Makes the task once Inspect has read `.env` and set the active model, as a task's own code expects."""
+
+    def __init__(self, make: Callable[[], Task]) -> None:
+        self._make = make
+
+    def initial_tasks(self) -> list[Task]:
+        return [self._make()]
+
+
+class Feed(SampleSource):
+    """Hands Inspect one batch at a time, and journals each sample as it completes."""
+
+    def __init__(self, live: LiveTest) -> None:
+        self.live, self.scorer = live, ""
+        self.metric: str | None = None
+        self.samples: dict[str, Sample] = {}
+        self._running: dict[int | str | None, str] = {}
+        # Inspect would only log an exception from here, so it is kept for `check`.
+        self._problem: Exception | None = None
+        self._finished = False
+
+    async def next_samples(self) -> list[Sample] | None:
+        try:
+            trials = [] if self._problem else self.live.ask()
+        except Exception as error:
+            trials, self._problem = [], error
+        for item, trial in trials:
+            self._running[self.samples[item].id] = item
+            enqueue_sample(self.samples[item], epoch=trial + 1)
+        self._finished = not trials
+        return [] if trials else None
+
+    def _record(self, sample_id: int | str | None, epoch: int, value: object, error: str | None) -> None:
+        try:
+            if isinstance(value, dict):
+                value = value[choose("metric", self.metric, value, f"Scorer {self.scorer!r}")]
+            self.live.record(self._running[sample_id], score_of(value), error, epoch - 1)
+        except Exception as problem:
+            self._problem = problem
+
+    async def sample_complete(self, sample: EvalSample) -> None:
+        score = (sample.scores or {}).get(self.scorer)
+        error = sample.error.message[:1000] if sample.error else None if score else "It was not scored."
+        self._record(sample.id, sample.epoch, score.value if score else None, error)
+
+    async def sample_abandoned(self, sample: Sample, epoch: int) -> None:
+        self._record(sample.id, epoch, None, "It was cancelled.")
+
+    def check(self, logs: Sequence[EvalLog]) -> None:
+        """Raise whatever ended the evaluation before the test was over."""
+        if self._problem:
+            raise self._problem
+        if self._finished:
+            return
+        if not logs or logs[0].status == "cancelled":
+            raise KeyboardInterrupt
+        cause = logs[0].error.message if logs[0].error else f"its status is {logs[0].status!r}"
+        raise BayesfluidError(f"Inspect stopped before the test was over: {cause}")
+
+
+def load_task(task: Any, arguments: dict[str, Any]) -> Task:
+    """One task, from itself, its function or its name."""
+    if isinstance(task, Task) and arguments:
+        raise InputError("task_args cannot apply to a Task that is already made. Give its function.")
+    if isinstance(task, str | os.PathLike):
+        tasks = load_tasks([os.fspath(task)], arguments)
+    else:
+        tasks = [task(**arguments) if callable(task) else task]
+    if not tasks or not isinstance(tasks[0], Task):
+        raise InputError(f"Inspect finds no task in {task!r}.")
+    if len(tasks) > 1:
+        raise InputError(f"{task} has the tasks {some(t.name for t in tasks)}. Choose one, as file.py@name.")
+    if tasks[0].sample_source is not None:
+        raise InputError(f"The task {tasks[0].name!r} makes its samples as it runs, so none can be chosen.")
+    return tasks[0]
+
+
+def _scorer_names(task: Task) -> list[str]:
+    """As in Inspect's logs, where a second `match` is `match1`."""
+    names = [task_name(registry_info(scorer).name) for scorer in task.scorer or ()]
+    return [f"{name}{names[:at].count(name) or ''}" for at, name in enumerate(names)]
+
+
+def _text(sample: Sample) -> str:
+    return sample.input if isinstance(sample.input, str) else sample.input[-1].text if sample.input else ""
+
+
+def prepare(feed: Feed, task: Task) -> tuple[Task, str, Protocols, dict[str, Any]]:
+    """A copy of the task that `feed` drives, its model's name, its protocol and what else identifies it."""
+    live, model = feed.live, task.model or get_model()
+    if str(model) == "none/none":
+        raise InputError("Name the model to test, such as openai/gpt-4o-mini.")
+    # Inspect numbers samples that have no id by their place in the data set, from 1.
+    numbered = (
+        s.model_copy(update={"id": at}) if s.id is None else s for at, s in enumerate(task.dataset, 1)
+    )
+    samples = {item_id(task.name, str(sample.id)): sample for sample in numbered}
+    if len(samples) < len(task.dataset):
+        raise InputError(f"The samples of {task.name!r} do not all have different ids.")
+    live.match([Document(name, (_text(s),), tuple(s.choices or ())) for name, s in samples.items()])
+    feed.samples = {item: samples[name] for item, name in live.found.items()}
+
+    scorers, options = _scorer_names(task), live.options
+    scorer, _, metric = str(live.calibrated(next(iter(live.found))).get("metric")).partition("/")
+    wanted = options.scorer or (scorer if scorer in scorers else None)
+    feed.scorer = choose("scorer", wanted, scorers, f"Task {task.name!r}")
+    feed.metric = str(options.metric or (metric if feed.scorer == scorer else "")) or None
+    facts = protocol_of(task.name, feed.scorer, feed.metric)
+    setup = model.config.model_dump() | task.config.model_dump(exclude_none=True)
+    setup |= {
+        "base_url": model.api.base_url,
+        "version": task.version,
+        "prompts": sorted(map(_text, samples.values())),
+    }
+    fed = task_with(copy.copy(task), dataset=feed, early_stopping=None)
+    return (
+        fed,
+        str(model),
+        {live.benchmark_of[item]: facts for item in live.found},
+        model.model_args | resolve_task_args(task) | setup,
+    )

@@ -1,0 +1,77 @@
+"""The model of an lm-eval run: a name to load, or one that is already in memory."""
+
+import copy
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from lm_eval.api.model import LM, CachingLM
+from lm_eval.api.registry import get_model
+from lm_eval.defaults import DEFAULT_OTHER_SEED, DEFAULT_RANDOM_SEED
+from lm_eval.utils import simple_parse_args_string
+
+from bayesfluid.errors import InputError, import_extra
+from bayesfluid.harness.identity import saved_weights
+from bayesfluid.harness.loop import blaming
+from bayesfluid.harness.torch_state import loaded_weights, seeded
+from bayesfluid.responses.lm_eval import model_name
+
+type Arguments = str | Mapping[str, Any] | None
+
+
+def parsed(arguments: Arguments) -> dict[str, Any]:
+    """Arguments from a dict, or from lm-eval's `key=value,key=value`."""
+    if not isinstance(arguments, str):
+        return dict(arguments or {})
+    with blaming("Arguments must be written key=value,key=value"):
+        return simple_parse_args_string(arguments)
+
+
+class Subject:
+    """The model under test. It is loaded once, when first needed."""
+
+    def __init__(self, model: Any, arguments: Arguments, batch_size: int) -> None:
+        self.arguments, self._batch_size = parsed(arguments), batch_size
+        self.in_memory, self._ready = not isinstance(model, str), isinstance(model, LM | CachingLM)
+        self.network = getattr(model, "model", None) if self._ready else model
+        if self.in_memory and not self._ready:
+            # DistributedDataParallel hides the attributes that lm-eval reads.
+            model = model if hasattr(model, "config") else getattr(model, "module", model)
+            if not hasattr(model, "config") or not hasattr(model, "modules"):
+                raise InputError(
+                    "model must be the name of an lm-eval backend such as 'hf', an lm-eval LM or a "
+                    f"transformers model, not a value of type {type(model).__name__}."
+                )
+        self._model = model
+
+    @property
+    def name(self) -> str:
+        own = getattr(self.network if self._ready else self._model, "name_or_path", None)
+        return model_name(
+            self.arguments, own or (type(self._model).__name__ if self.in_memory else self._model)
+        )
+
+    @cached_property
+    def lm(self) -> Any:
+        if self._ready:
+            return self._model
+        backend = "hf" if self.in_memory else self._model
+        if backend in ("hf", "hf-auto", "huggingface"):
+            import_extra("lm_eval.models.huggingface", "hf")
+        # These are the defaults of lm-eval's command line, where "cuda:0" means the CPU if there is no GPU.
+        arguments = {"batch_size": self._batch_size, "device": "cuda:0"} | self.arguments
+        if self.in_memory:
+            # lm-eval sets the tokenizer's pad token and padding side.
+            arguments |= {"pretrained": self._model, "tokenizer": copy.deepcopy(arguments.get("tokenizer"))}
+        with blaming("lm-eval cannot load the model"), seeded(DEFAULT_RANDOM_SEED, DEFAULT_OTHER_SEED):
+            return get_model(backend).create_from_arg_obj(arguments)
+
+    def setup(self) -> dict[str, Any]:
+        """What tells this model from another of the same name."""
+        if self.in_memory:
+            return self.arguments | {"weights": loaded_weights(self.network)}
+        places = [
+            str(self.arguments.get(key, "")) for key in ("pretrained", "peft", "delta", "model", "path")
+        ]
+        weights = [saved_weights(place) for place in (*places, self.name)]
+        return self.arguments | {"backend": self._model, "weights": weights}

@@ -1,0 +1,146 @@
+"""Load lm-eval's tasks, and build every document's requests as a full run does.
+
+lm-eval draws few-shot examples from one generator, document after document. So a document gets the prompt of
+a full run only if the requests of all documents are built, which its own `samples=` does not do.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lm_eval.defaults import DEFAULT_OTHER_SEED, DEFAULT_RANDOM_SEED
+from lm_eval.tasks import TaskManager
+
+from bayesfluid.errors import InputError, some
+from bayesfluid.harness.identity import digest
+from bayesfluid.harness.loop import blaming
+from bayesfluid.harness.matching import Document
+from bayesfluid.harness.torch_state import seeded
+from bayesfluid.responses.lm_eval import item_id, question_of
+from bayesfluid.responses.options import flag
+
+KEPT = 8  # So many sets of built tasks stay in memory, for the next call from a training loop.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompting:
+    """The arguments of `simple_evaluate` that decide which tasks there are and what their requests hold."""
+
+    include_path: Path | None
+    metadata: Mapping[str, Any]
+    num_fewshot: int | None
+    system_instruction: str | None
+    apply_chat_template: bool
+    fewshot_as_multiturn: bool
+    gen_kwargs: Mapping[str, Any]
+    confirm_run_unsafe_code: bool
+
+
+class Question(NamedTuple):
+    """A document of a task, and its requests."""
+
+    task: Any
+    requests: list[Any]
+
+    def document(self, name: str, with_text: bool) -> Document:
+        """For matching. Wordings take time to render, and only a bank with texts needs them."""
+        if not with_text:
+            return Document(name)
+        doc = self.requests[0].doc
+        texts = (question_of(doc), self.task.doc_to_text(doc))
+        choices = self.task.doc_to_choice(doc) if self.task.get_config("doc_to_choice") else ()
+        return Document(
+            name, tuple(text for text in texts if isinstance(text, str)), tuple(map(str, choices))
+        )
+
+
+_built: dict[str, dict[str, Question]] = {}
+
+
+@lru_cache(KEPT)
+def _full_index(folder: Path | None, metadata: str, _stamps: str) -> Any:
+    return TaskManager(include_path=folder, metadata=json.loads(metadata))
+
+
+def _self_contained(index: Mapping[str, Any], name: object) -> bool:
+    """Whether a task or a group, with all its members, is in `index`."""
+    if not isinstance(name, str) or name not in index or index[name].kind.name == "TAG":
+        return False
+    members = index[name].cfg.get("task") if index[name].kind.name == "GROUP" else []
+    return isinstance(members, list) and all(_self_contained(index, member) for member in members)
+
+
+def _load(wanted: Mapping[str, Sequence[str]], how: Prompting, stamps: str) -> dict[str, Any]:
+    # Indexing lm-eval's own tasks takes seconds, so it is left out where the local ones will do.
+    manager = TaskManager(include_path=how.include_path, include_defaults=False, metadata=dict(how.metadata))
+    if not all(_self_contained(manager.task_index, name) for name in wanted):
+        manager = _full_index(how.include_path, json.dumps(how.metadata, default=str), stamps)
+
+    def exists(name: str) -> bool:
+        return name in manager.task_index or (name.endswith(".yaml") and Path(name).is_file())
+
+    tasks = manager.load([name for name in wanted if exists(name)])["tasks"]
+    rest = [leaf for leaves in wanted.values() for leaf in leaves if leaf not in tasks]
+    unknown = [name for name, leaves in wanted.items() if not leaves and not exists(name)]
+    if unknown := unknown + [leaf for leaf in rest if not exists(leaf)]:
+        raise InputError(
+            f"lm-eval has no task {some(unknown)}. Give the folder of your own tasks with "
+            f"{flag('include_path')}, or name the task with --task (tasks= in Python)."
+        )
+    return tasks | manager.load(list(dict.fromkeys(rest)))["tasks"]
+
+
+def _build(task: Any, how: Prompting, chat: Any) -> None:
+    if getattr(task, "UNSAFE_CODE", False) and not how.confirm_run_unsafe_code:
+        raise InputError(
+            f"The task {task.task_name!r} runs code that the model writes. To allow that, give "
+            f"{flag('confirm_run_unsafe_code', True)}."
+        )
+    if how.gen_kwargs and task.get_config("output_type") == "generate_until":
+        task.set_config("generation_kwargs", dict(how.gen_kwargs), update=True)
+    # A task that sets 0 shots keeps them, whatever is asked for.
+    own = task.get_config("num_fewshot")
+    task.set_config("num_fewshot", (own or 0) if how.num_fewshot is None or own == 0 else how.num_fewshot)
+    task.set_fewshot_seed(DEFAULT_OTHER_SEED)
+    task.build_all_requests(
+        system_instruction=how.system_instruction,
+        apply_chat_template=how.apply_chat_template,
+        fewshot_as_multiturn=how.fewshot_as_multiturn,
+        chat_template=chat,
+    )
+
+
+def questions(
+    wanted: Mapping[str, Sequence[str]], how: Prompting, model: Callable[[], Any], keep: bool
+) -> dict[str, Question]:
+    """Every document of some tasks, by its id.
+
+    `wanted` maps the name of a task or a group to leaf tasks, which are loaded on their own if it does not
+    bring them. `model` is called only for its chat template. With `keep`, the next call reuses the work.
+    """
+    folder = how.include_path
+    if folder and not folder.is_dir():
+        raise InputError(f"There is no folder of tasks at {folder}.")
+    chat = model().apply_chat_template if how.apply_chat_template else None
+    with blaming(f"lm-eval cannot prepare {some(wanted)}"), seeded(DEFAULT_RANDOM_SEED, DEFAULT_OTHER_SEED):
+        files = [*map(Path, wanted), *(sorted(folder.rglob("*.yaml")) if folder else ())]
+        stamps = digest([(file, file.stat().st_mtime_ns) for file in files if file.is_file()])
+        key = digest([wanted, asdict(how), stamps, chat and chat([{"role": "user", "content": "?"}])])
+        if keep and key in _built:
+            return _built[key]
+        found: dict[str, Question] = {}
+        for name, task in _load(wanted, how, stamps).items():
+            _build(task, how, chat)
+            requests = defaultdict(list)
+            for request in sorted(task.instances, key=lambda request: (request.doc_id, request.idx)):
+                requests[item_id(name, request.doc_id)].append(request)
+            found |= {item: Question(task, own) for item, own in requests.items()}
+    if keep:
+        _built[key] = found
+        for old in list(_built)[:-KEPT]:
+            del _built[old]
+    return found
