@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score
 import bayesfluid as bf
 from benchmarks import common
 
-ROUNDS, SEEDS = 500, 4
+ROUNDS, SEEDS = 300, 4
 
 
 def fitted(key: str, responses: Callable[[], xr.Dataset]) -> bf.ItemBank:
@@ -26,35 +26,35 @@ def item_rest(responses: xr.Dataset) -> pd.Series:
 
 def precision_at(flawed: np.ndarray, score: np.ndarray, count: int) -> float:
     """The share of flawed items among the `count` highest scores, averaged over the orders of a tie."""
+    if not count:
+        return np.nan
     cut = np.sort(score)[-count]
     above = score > cut
     return (flawed[above].sum() + (count - above.sum()) * flawed[score == cut].mean()) / count
 
 
-def against_labels(bank: bf.ItemBank, labels: pd.Series) -> pd.DataFrame:
+def against_labels(table: pd.DataFrame, correlation: pd.Series) -> pd.DataFrame:
     """Each baseline flags as many items as the audit. Standard errors come from a bootstrap over items."""
-    table = bf.audit(bank).set_index("item").loc[labels.index]
     scores = {
-        "audit": table["suspicion"],
+        "suspicion": table["suspicion"],
         "low accuracy": -table["accuracy"],
-        "low item-rest correlation": -item_rest(bank.responses)[labels.index],
+        "low item-rest correlation": -correlation[table.index],
+        "low chance_strongest": -table["chance_strongest"],
     }
-    flawed, flagged = labels.to_numpy(), table["flagged"].to_numpy()
+    flawed, flagged, size = table["flawed"].to_numpy(), table["flagged"].to_numpy(), len(table)
+    columns = ["average precision", "among flagged", "among first 5%"]
 
     def measures(rows: np.ndarray) -> list[list[float]]:
-        count = max(flagged[rows].sum(), 1)
+        truth, counts = flawed[rows], (flagged[rows].sum(), size // 20)
         drawn = (score.to_numpy()[rows] for score in scores.values())
         return [
-            [average_precision_score(flawed[rows], s), precision_at(flawed[rows], s, count)] for s in drawn
+            [average_precision_score(truth, s), *(precision_at(truth, s, n) for n in counts)] for s in drawn
         ]
 
-    size = len(flawed)
     value = np.array(measures(np.arange(size)))
     again = np.array(list(map(measures, np.random.default_rng(0).integers(size, size=(ROUNDS, size)))))
     parts = {"value": value, "se": again.std(axis=0)}
-    parts |= {"audit's lead": value[0] - value, "lead's se": (again[:, :1] - again).std(axis=0)}
-    print(f"\n{flagged.sum()} flagged and {flawed.sum()} flawed, of {size} labelled items.", end="")
-    columns = ["average precision", "precision"]
+    parts |= {"our lead": value[0] - value, "its se": (again[:, :1] - again).std(axis=0)}
     frames = {name: pd.DataFrame(part, list(scores), columns) for name, part in parts.items()}
     return pd.concat(frames, axis=1).swaplevel(axis=1)[columns]
 
@@ -68,7 +68,11 @@ def labelled() -> None:
     for name, (labels, files) in sets.items():
         bank = fitted(name, lambda files=files: bf.read_responses(*files))
         flawed = pd.read_csv(labels, index_col="item")["flawed"].dropna().astype(int)
-        common.table(f"Labels of {name}", against_labels(bank, flawed))
+        table = bf.audit(bank).set_index("item").join(flawed, how="inner")
+        title = f"{name}: {table['flagged'].sum()} flagged and {flawed.sum()} flawed of {len(table)}"
+        common.table(title, against_labels(table, item_rest(bank.responses)))
+        verdicts = table.groupby("verdict")
+        common.table("By verdict", verdicts[["suspicion", "flawed"]].mean().assign(items=verdicts.size()))
 
 
 def inverted() -> None:

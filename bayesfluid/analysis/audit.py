@@ -44,7 +44,7 @@ def _judge(bank: ItemBank, evidence: Evidence, benchmark: int, share: float) -> 
 def _flagged(suspicion: Array, false_flags: float) -> Array:
     """The longest start of a falling list with few enough false flags expected (Newton et al., 2004)."""
     expected = np.cumsum(1 - suspicion) / np.arange(1, len(suspicion) + 1)
-    return (expected <= false_flags) & (suspicion > LIKELY)
+    return (expected <= false_flags) & (suspicion > min(LIKELY, 1 - false_flags))
 
 
 def _first_with(keys: "pd.Series[Any]", ids: "pd.Series[str]") -> "pd.Series[str]":
@@ -68,7 +68,7 @@ def _duplicates(table: pd.DataFrame, rate: Array) -> pd.DataFrame:
 
 def _explain(row: Any) -> tuple[str, str]:
     """An item's verdict and its reason."""
-    strongest = f"the strongest models have a {row.chance_strongest:.0%} chance"
+    strongest = f"the strongest models' chance is {row.chance_strongest:.0%}"
     if row.n_models < FEWEST_MODELS:
         return "too few answers", f"too few answers to tell ({row.n_models})"
     if row.flagged and row.prob_downward > SURE:
@@ -78,7 +78,7 @@ def _explain(row: Any) -> tuple[str, str]:
     if row.flagged:
         return "suspect", f"ability hardly helps, and {strongest}"
     if row.suspicion > DOUBT:
-        return "unclear", f"hard or flawed, the answers do not say which: {strongest}"
+        return "unclear", f"it may be hard or flawed: {strongest}"
     if row.prob_low > SURE:
         return "weak", f"it hardly tells weak models from strong ones: {strongest}"
     if row.chance_strongest < LIKELY:

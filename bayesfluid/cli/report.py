@@ -1,1 +1,33 @@
 """The `report` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import bayesfluid as bf
+from bayesfluid.cli.app import app
+from bayesfluid.cli.flags import Bank, Prob, Regraded
+from bayesfluid.cli.output import note, writable
+from bayesfluid.cli.reading import Read, reads_responses
+
+
+@app.command()
+@reads_responses
+def report(
+    bank: Bank,
+    read: Read,
+    responses: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[RESPONSES]", help="Models to score, in place of the pool."),
+    ] = None,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="FILE.html", callback=writable, help="The page to write."),
+    ] = Path("report.html"),
+    prob: Prob = 0.9,
+    regraded: Regraded = False,
+) -> None:
+    """Write one HTML page: whether a bank can be trusted, its figures, suspect items and models."""
+    bf.write_report(bank, output, read(responses) if responses else None, prob=prob, regraded=regraded)
+    note(f"Wrote {output}")

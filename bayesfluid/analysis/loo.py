@@ -1,0 +1,95 @@
+"""Choose between item response models by leave-one-out cross-validation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import gammaln, log_expit
+
+from bayesfluid.analysis.draws import joint_draws
+from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
+from bayesfluid.bank.scoring import Array
+from bayesfluid.errors import InputError, warn, whole_number
+
+MOST_DRAWS, BLOCK = 1000, 1000
+
+
+def _answers(name: str, bank: ItemBank) -> xr.Dataset:
+    if not {"posterior", "observed_data"} <= set(bank.groups):
+        raise InputError(
+            f"LOO needs draws and answers, which {name!r} lacks: it is compact, or was imported."
+        )
+    if len(bank.ancestry) > 1:
+        warn(f"{name!r} was fitted in several steps, so its LOO is only approximate.")
+    return bank.groups["observed_data"].sortby(["model", "item"])
+
+
+def _loo(bank: ItemBank, answers: xr.Dataset, cells: Array) -> Any:
+    """ArviZ's PSIS-LOO (Vehtari, Gelman and Gabry, 2017), a block of cells at a time."""
+    from arviz_stats.base import array_stats
+    from arviz_stats.utils import ELPDDataLOO
+
+    draws, parts = joint_draws(bank, MOST_DRAWS), []
+    row, column = (bank.scoring.indexes[d].get_indexer(answers.indexes[d]) for d in ("model", "item"))
+    for block in np.split(cells, range(BLOCK, len(cells), BLOCK)):
+        models, items = block.T
+        right, trials = (answers[name].to_numpy()[models, items] * 1.0 for name in ("correct", "trials"))
+        logit, wrong = draws.logits(row[models], column[items]).astype(float), trials - right
+        ways = gammaln(trials + 1) - gammaln(right + 1) - gammaln(wrong + 1)
+        parts.append(array_stats.loo((ways + trials * log_expit(logit) - wrong * logit).T[:, None]))
+    elpd, shape, parameters = np.concatenate(parts, axis=1)
+    size = len(draws.intercept)
+    good = min(1 - 1 / np.log10(size), 0.7)
+    return ELPDDataLOO(
+        elpd=elpd.sum(),
+        se=elpd.std() * len(elpd) ** 0.5,
+        p=parameters.sum(),
+        n_samples=size,
+        n_data_points=len(elpd),
+        scale="log",
+        warning=bool((shape > good).any()),
+        good_k=good,
+        elpd_i=xr.DataArray(elpd),
+        pareto_k=xr.DataArray(shape),
+    )
+
+
+def compare_banks(banks: Mapping[str, BankLike], *, max_cells: int = 10_000, seed: int = 0) -> pd.DataFrame:
+    """Compare banks that were fitted to the same answers, by how well each predicts an answer left out.
+
+    Parameters
+    ----------
+    banks : dict
+        A name for each bank or path. None can be compact.
+    max_cells : int
+        Of more answers than this, use a random sample, the same for every bank.
+    seed : int
+        For that sample.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table of `arviz.compare`, best first, summed over the `n_cells` used. `log_loss` is per cell.
+
+    Examples
+    --------
+    >>> bf.compare_banks({"rasch": bf.calibrate(responses, kind="rasch"), "2pl": bf.calibrate(responses)})
+    """
+    from arviz_stats import compare
+
+    if not isinstance(banks, Mapping) or len(banks) < 2:
+        raise InputError("Give a dict of two or more banks by name, such as {'rasch': first, '2pl': second}.")
+    rng, most = np.random.default_rng(whole_number("seed", seed, 0)), whole_number("max_cells", max_cells, 2)
+    loaded = {name: use_bank(bank) for name, bank in banks.items()}
+    (first, answers), *others = ((name, _answers(name, bank)) for name, bank in loaded.items())
+    for name, other in others:
+        if not other.equals(answers):
+            raise InputError(
+                f"{first!r} and {name!r} were fitted to different answers, so LOO cannot rank them."
+            )
+    cells = np.argwhere(answers["trials"].to_numpy())
+    cells = cells[np.sort(rng.choice(len(cells), min(most, len(cells)), replace=False))]
+    table = compare({name: _loo(bank, answers, cells) for name, bank in loaded.items()}, round_to="none")
+    return table.assign(log_loss=-table["elpd"] / len(cells), n_cells=len(cells))

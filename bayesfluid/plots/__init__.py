@@ -1,0 +1,24 @@
+"""Figures. Each function draws one and returns it as a matplotlib `Figure`."""
+
+from bayesfluid.plots.adaptive import narrowing
+from bayesfluid.plots.items import information, item_curves, item_map
+from bayesfluid.plots.predictive import calibration, posterior_predictive, prior_predictive
+from bayesfluid.plots.sampler import energy, ess, rank, trace
+from bayesfluid.plots.tables import backtest, leaderboard, training_curve
+
+__all__ = [
+    "backtest",
+    "calibration",
+    "energy",
+    "ess",
+    "information",
+    "item_curves",
+    "item_map",
+    "leaderboard",
+    "narrowing",
+    "posterior_predictive",
+    "prior_predictive",
+    "rank",
+    "trace",
+    "training_curve",
+]

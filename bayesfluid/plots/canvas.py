@@ -1,0 +1,84 @@
+"""What all figures share: sizes, colours and safe labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesfluid.bank.bank import ItemBank
+from bayesfluid.errors import one_of
+
+WIDTH = 6.4
+# Okabe and Ito's colours, which stay apart under colour blindness.
+BLUE, RED, GREEN, ORANGE, PINK, SKY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9"
+GREY, INK = "#999999", "#222222"
+COLOURS = (BLUE, RED, GREEN, ORANGE, PINK, SKY, INK, GREY)
+MOST_PANELS = 12
+
+
+def plain(name: object, most: int = 40) -> str:
+    """A user's text as a label: one line, shortened in the middle, and never read as mathematics."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    if len(text) > most:
+        text = f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+    return text.replace("$", r"\$")
+
+
+def canvas(rows: int = 1, columns: int = 1, height: float = 3.8, **layout: Any) -> tuple[Figure, list[Axes]]:
+    figure, grid = plt.subplots(
+        rows, columns, figsize=(WIDTH, height), squeeze=False, layout="constrained", **layout
+    )
+    for axes in grid.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, list(grid.flat)
+
+
+def panels(titles: Sequence[str], columns: int = 2, **layout: Any) -> tuple[Figure, list[Axes]]:
+    """A titled panel for each of the first `MOST_PANELS` titles."""
+    count = min(len(titles), MOST_PANELS)
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure, grid = canvas(rows, columns, 3.8 if count == 1 else 0.9 + 4.2 / columns * rows, **layout)
+    for axes, title in zip(grid, titles, strict=False):
+        axes.set_title(plain(title, 66 // columns), fontsize="medium")
+    for at in range(count, len(grid)):
+        grid[at].remove()
+        grid[at - columns].tick_params(labelbottom=True)
+    if count < len(titles):
+        figure.suptitle(f"The first {count} of {len(titles):,}", fontsize="medium")
+    return figure, grid[:count]
+
+
+def label(figure: Figure, x: str, y: str) -> Figure:
+    """Name the axes of all panels at once."""
+    figure.supxlabel(x, fontsize="medium")
+    figure.supylabel(y, fontsize="medium")
+    return figure
+
+
+def chosen(bank: ItemBank, benchmark: str | None) -> list[str]:
+    return bank.benchmarks if benchmark is None else [one_of("benchmark", benchmark, bank.benchmarks)]
+
+
+def at_most(count: int, most: int) -> np.ndarray:
+    """Positions of a fixed random sample, or of all."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+def from_arviz(collection: Any, title: str) -> Figure:
+    """The figure of an ArviZ `PlotCollection`, with text of the same size as in ours."""
+    figure: Figure = collection.viz["figure"].item()
+    figure.set_layout_engine("constrained")
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.title.set_fontsize("medium")
+    figure.suptitle(title, fontsize="medium")
+    return figure
+
+
+def sized(height: float) -> dict[str, Any]:
+    """Arguments that give an ArviZ plot our width."""
+    return {"backend": "matplotlib", "figure_kwargs": {"figsize": (WIDTH, height)}}

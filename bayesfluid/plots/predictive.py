@@ -1,0 +1,142 @@
+"""Answers that the model expects, against those that were given."""
+
+import arviz_plots as azp
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bayesfluid.adaptive.inputs import each_model, on_bank
+from bayesfluid.adaptive.posterior import fit_posterior
+from bayesfluid.adaptive.targets import forecast
+from bayesfluid.analysis.draws import joint_draws
+from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
+from bayesfluid.bank.curves import sigmoid
+from bayesfluid.bank.scoring import Array, rates
+from bayesfluid.errors import InputError
+from bayesfluid.plots.canvas import BLUE, INK, at_most, from_arviz, sized
+from bayesfluid.responses.read import Source
+
+REPLICATES, MOST_ITEMS, MOST_CELLS = 30, 1500, 20_000
+
+
+def _summaries(correct: Array, trials: Array) -> xr.Dataset:
+    """What is compared, from `correct` over (draw, model, item). Every model and item has an answer."""
+    asked, rate = trials > 0, (correct / trials.clip(1)).astype("f4")
+    by_model, by_item = rate.sum(axis=2) / asked.sum(axis=1), rate.sum(axis=1) / asked.sum(axis=0)
+    total = asked * by_model.astype("f4")[..., None]
+    total, rate = (
+        asked * (v - v.sum(axis=1, keepdims=True) / asked.sum(axis=0, dtype="f4")) for v in (total, rate)
+    )
+    spread = np.sqrt((rate**2).sum(axis=1) * (total**2).sum(axis=1))
+    values = {
+        "accuracy of a model": (("draw", "model"), by_model),
+        "accuracy on an item": (("draw", "item"), by_item),
+        "item-total correlation": (("draw", "item"), (rate * total).sum(axis=1) / spread.clip(1e-6)),
+    }
+    return xr.Dataset(values, {"draw": np.arange(len(correct))})
+
+
+def _checked(replicated: Array, correct: Array, trials: Array, source: str) -> Figure:
+    models, items = np.ix_(trials.any(axis=1), trials.any(axis=0))
+    group, trials = f"{source}_predictive", trials[models, items]
+    groups = {
+        group: _summaries(replicated[:, models, items], trials).expand_dims(chain=[0]),
+        "observed_data": _summaries(correct[None, models, items], trials).isel(draw=0, drop=True),
+    }
+    drawn = azp.plot_ppc_dist(
+        xr.DataTree.from_dict(groups),
+        group=group,
+        kind="ecdf",
+        num_samples=len(replicated),
+        visuals={"predictive_dist": {"color": BLUE, "alpha": 0.25}, "observed_dist": {"color": INK}},
+        **sized(3.2),
+    )
+    figure = from_arviz(drawn, f"{source.capitalize()} predictive check")
+    figure.axes[0].set_ylabel("share below")
+    lines = [Line2D([], [], color=colour) for colour in (INK, BLUE)]
+    figure.legend(lines, ["observed", "simulated"], loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def prior_predictive(prior: xr.DataTree) -> Figure:
+    """Leaderboards drawn from the prior, which should range well beyond the real one.
+
+    Parameters
+    ----------
+    prior : xarray.DataTree
+        What `pymc.sample_prior_predictive` returns for `build_model`'s model.
+
+    Examples
+    --------
+    >>> with bf.build_model(responses):
+    ...     bf.plots.prior_predictive(pm.sample_prior_predictive(30))
+    """
+    try:
+        replicated = prior["prior_predictive"]["correct"].to_numpy()[0, :REPLICATES]
+        correct, trials = prior["observed_data"]["correct"], prior["constant_data"]["trials"]
+    except (KeyError, TypeError, IndexError):
+        raise InputError("Give what pm.sample_prior_predictive returns for bf.build_model's model.") from None
+    items = at_most(trials.shape[1], MOST_ITEMS)
+    return _checked(
+        replicated[..., items], correct.to_numpy()[:, items], trials.to_numpy()[:, items], "prior"
+    )
+
+
+def posterior_predictive(bank: BankLike) -> Figure:
+    """Leaderboards drawn from the posterior, among which the real one should lie. Uses up to 1,500 items.
+
+    Examples
+    --------
+    >>> bf.plots.posterior_predictive(bank)
+    """
+    bank, rng = use_bank(bank), np.random.default_rng(0)
+    items = at_most(len(bank.items), MOST_ITEMS)
+    correct, trials = (bank.responses[name].to_numpy()[:, items] for name in ("correct", "trials"))
+    replicated = [
+        rng.binomial(trials, sigmoid(latent @ slope[items].T + intercept[items])).astype("i2")
+        for latent, slope, intercept in zip(*joint_draws(bank, REPLICATES), strict=True)
+    ]
+    return _checked(np.array(replicated), correct, trials, "posterior")
+
+
+def _held_out(bank: ItemBank, responses: Source, regraded: bool) -> tuple[Array, Array]:
+    """The chance and the rate of every second answer of each model, given its other answers."""
+    chances, observed = [], []
+    for recorded in each_model(on_bank(bank, responses, regraded=regraded)):
+        order = np.argsort(bank.curves.shuffled[recorded.answers.items])
+        hidden, given = recorded.answers.take(order[::2]), recorded.answers.take(order[1::2])
+        posterior = fit_posterior(bank.curves, given)
+        chances.append(forecast(bank.curves, posterior.mean, posterior.covariance).chance[hidden.items])
+        observed.append(hidden.right / hidden.trials)
+    return np.concatenate(chances), np.concatenate(observed)
+
+
+def calibration(bank: BankLike, responses: Source | None = None, *, regraded: bool = False) -> Figure:
+    """Observed against predicted chances, by ArviZ's isotonic fit to at most 20,000 answers.
+
+    With `responses`, half of each model's answers predict the other half. Without, the bank's own answers
+    are used, which flatters it. The line should stay within the band.
+
+    Examples
+    --------
+    >>> bf.plots.calibration(bank, "new_models.csv")
+    """
+    bank, rng = use_bank(bank), np.random.default_rng(0)
+    if responses is None:
+        asked = np.isfinite(rate := rates(bank.responses))
+        chance, rate = bank.curves.chance(bank.curves.pool)[asked], rate[asked]
+    else:
+        chance, rate = _held_out(bank, responses, regraded)
+    cells = at_most(len(rate), MOST_CELLS)
+    # ArviZ takes the chance as the mean of the draws. Evenly spaced uniforms make that exact to 0.005.
+    uniform = rng.permuted(np.tile((np.arange(100, dtype="f4") + 0.5) / 100, (len(cells), 1)), axis=1).T
+    draws = xr.Dataset({"answer": (("chain", "draw", "cell"), (uniform < chance[cells])[None].astype("i1"))})
+    observed = xr.Dataset({"answer": ("cell", (rng.random(len(cells)) < rate[cells]).astype("i1"))})
+    tree = xr.DataTree.from_dict({"posterior_predictive": draws, "observed_data": observed})
+    drawn = azp.plot_ppc_pava(tree, ci_prob=0.9, visuals={"title": False}, **sized(4.2))
+    figure = from_arviz(
+        drawn, "Answers that the bank was fitted to" if responses is None else "Held-out answers"
+    )
+    figure.axes[0].set(xlabel="predicted chance of a right answer", ylabel="observed share right")
+    return figure

@@ -1,0 +1,113 @@
+"""ArviZ's diagnostics of the sampler, cut down to what can be read for a large bank."""
+
+import warnings
+from functools import partial
+from typing import Any
+
+import arviz_plots as azp
+import numpy as np
+from arviz_base import from_dict
+from matplotlib.figure import Figure
+
+from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
+from bayesfluid.bank.scoring import Array
+from bayesfluid.plots.canvas import at_most, from_arviz, plain, sized
+
+REPORTED = ("ability", "discrimination", "intercept")
+MOST_EACH = 300
+
+
+def _stickiness(draws: Array) -> Array:
+    """The share of each parameter's variance that lies between fifths of chains."""
+    means = np.concatenate([part.mean(axis=1) for part in np.array_split(draws, 5, axis=1)])
+    return means.var(axis=0) / draws.var(axis=(0, 1)).clip(1e-12)
+
+
+def _two_chains(draws: Array) -> Array:
+    """The halves of a lone chain are the next best."""
+    return draws if len(draws) > 1 else np.array(np.split(draws[0, : draws.shape[1] // 2 * 2], 2))
+
+
+def _slowest(bank: ItemBank) -> dict[str, Array]:
+    """The draws, by title, of the two abilities, discriminations and intercepts that mix most slowly."""
+    posterior, found = bank.group("posterior"), {}
+    for name in REPORTED:
+        values = posterior[name]
+        stickiness = _stickiness(values.to_numpy())
+        for flat in np.argsort(-stickiness, axis=None)[:2]:
+            one = values[:, :, *np.unravel_index(flat, stickiness.shape)]
+            where = ", ".join(str(one[dim].item()) for dim in values.dims[2:])
+            found[f"{name}\n{plain(where, 32)}"] = one.to_numpy()
+    return found
+
+
+def _by_parameter(plot: Any, draws: dict[str, Array], title: str, **groups: Any) -> Figure:
+    """A panel for each parameter. Ids cannot be ArviZ's names, which may hold no slash."""
+    tree = from_dict({"posterior": {f"p{at}": values for at, values in enumerate(draws.values())}, **groups})
+    figure = from_arviz(plot(tree, col_wrap=2, **sized(6)), title)
+    for axes, name in zip(figure.axes, draws, strict=False):
+        axes.set_title(name, fontsize="medium")
+    return figure
+
+
+def trace(bank: BankLike) -> Figure:
+    """The chains of the slowest parameters. They should overlap, with no drift.
+
+    Examples
+    --------
+    >>> bf.plots.trace(bank).savefig("trace.png")
+    """
+    bank, plot = use_bank(bank), partial(azp.plot_trace, visuals={"trace": {"lw": 0.5}})
+    draws, stats = _slowest(bank), {"diverging": bank.group("sample_stats")["diverging"].to_numpy()}
+    return _by_parameter(plot, draws, "Draws of the parameters that mix most slowly", sample_stats=stats)
+
+
+def rank(bank: BankLike) -> Figure:
+    """Each chain's ranks for the slowest parameters, as a distance from uniform.
+
+    They are the worst of thousands, so small p-values are to be expected.
+
+    Examples
+    --------
+    >>> bf.plots.rank(bank)
+    """
+    draws = {name: _two_chains(values) for name, values in _slowest(use_bank(bank)).items()}
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # From ArviZ's use of xarray.
+        return _by_parameter(azp.plot_rank, draws, "Ranks by chain of the parameters that mix most slowly")
+
+
+def energy(bank: BankLike) -> Figure:
+    """NUTS's energy and its changes. A much narrower distribution of changes means slow exploration.
+
+    Examples
+    --------
+    >>> bf.plots.energy(bank)
+    """
+    tree = use_bank(bank).trace
+    figure = from_arviz(azp.plot_energy(tree, **sized(3.4)), "Energy of the sampler")
+    figure.axes[0].set_yticks(tree["sample_stats"]["chain"])
+    return figure
+
+
+def ess(bank: BankLike) -> Figure:
+    """The distribution of bulk ESS and R-hat over abilities, discriminations and intercepts, up to 300 of each.
+
+    Examples
+    --------
+    >>> bf.plots.ess(bank)
+    """
+    bank = use_bank(bank)
+    posterior = bank.group("posterior")
+    flat = (posterior[name].to_numpy().reshape(*posterior[name].shape[:2], -1) for name in REPORTED)
+    draws = np.concatenate([values[..., at_most(values.shape[2], MOST_EACH)] for values in flat], axis=2)
+    tree = from_dict({"posterior": {"sampled": _two_chains(draws)}})
+    shown = {"ess_bulk": "bulk ESS", "rhat": "R-hat"}
+    drawn = azp.plot_convergence_dist(
+        tree, diagnostics=list(shown), grouped=False, ref_line=False, **sized(3.4)
+    )
+    worst = "Of all parameters, the smallest ESS is {min_ess:,.0f} and the largest R-hat {max_rhat:.3f}"
+    figure = from_arviz(drawn, worst.format(**bank.convergence) if bank.convergence else "")
+    for axes, name in zip(figure.axes, shown.values(), strict=True):
+        axes.set(title="", xlabel=name)
+    figure.axes[0].set_ylabel("share of parameters below")
+    return figure

@@ -1,0 +1,111 @@
+"""Whether a bank can be trusted, and what to do if not."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesfluid.adaptive.expected import expected_errors, no_better_than_random
+from bayesfluid.bank.bank import ItemBank
+from bayesfluid.errors import some
+
+SMALL_POOL, LOW_CORRELATION, COVERAGE_SLACK = 20, 0.7, 0.05
+HEADLINES = {
+    "fail": "Do not rely on this bank yet",
+    "caution": "This bank can be used, with care",
+    "pass": "This bank passes every check",
+}
+
+
+class Check(NamedTuple):
+    """What was found, and the advice that applies unless the check passes."""
+
+    name: str
+    status: Literal["pass", "caution", "fail"]
+    finding: str
+    advice: str
+
+
+def _check(name: str, passes: bool, finding: str, advice: str) -> Check:
+    return Check(name, "pass" if passes else "caution", finding, advice)
+
+
+def _sampler(bank: ItemBank) -> Check:
+    if not (record := bank.convergence):
+        finding = "The items' parameters were not sampled, so they carry no record of convergence."
+        return Check("Convergence", "caution", finding, "If you have the pool's answers, calibrate on them.")
+    advice = "Calibrate again with more draws and tuning steps, or with fewer dimensions."
+    if record["problems"]:
+        return Check("Convergence", "fail", f"Not converged: {'; '.join(record['problems'])}.", advice)
+    finding = (
+        "The largest R-hat is {max_rhat:.3f} and the smallest bulk ESS {min_ess:,.0f}, with no divergence."
+    )
+    return Check("Convergence", "pass", finding.format(**record), advice)
+
+
+def _held_out(bank: ItemBank, prob: float) -> Iterator[Check]:
+    table = (
+        expected_errors(bank, prob=prob) if "validation" in bank.groups else pd.DataFrame({"benchmark": []})
+    )
+    if raw := [name for name in bank.benchmarks if name not in set(table["benchmark"])]:
+        finding = f"Intervals on {some(raw)} are not cross-validated, so probably too narrow."
+        yield Check("Intervals", "caution", finding, "Calibrate with folds, on models of several families.")
+    if table.empty:
+        return
+    coverage = table.groupby("benchmark")["coverage"].mean()
+    where = f" on {some([coverage.idxmin()])}, the worst benchmark" * (len(coverage) > 1)
+    yield _check(
+        "Coverage",
+        coverage.min() >= prob - COVERAGE_SLACK,
+        f"{prob:.0%} intervals held the accuracy of held-out models {coverage.min():.0%} of the time{where}.",
+        "Ask for a higher probability, or add models of more families to the pool.",
+    )
+    losses = no_better_than_random(bank)
+    yield _check(
+        "Savings",
+        not losses,
+        " ".join(losses[:4])
+        or "Adaptive tests of up to 100 items predicted accuracy better than random items.",
+        "Aim tests at the target that does better, try more dimensions, or ask random items.",
+    )
+
+
+def _pool(bank: ItemBank) -> Iterator[Check]:
+    count, families = bank.scoring.sizes["model"], len(set(bank.scoring["family"].to_numpy()))
+    finding = f"The bank knows {count:,} models in {families:,} families."
+    yield _check("Pool", count >= SMALL_POOL, finding, f"Calibrate on {SMALL_POOL} or more models.")
+    ability = pd.DataFrame(bank.curves.pool @ bank.curves.ability.T, columns=bank.benchmarks)
+    accuracy = pd.DataFrame(bank.scoring["pool_accuracy"].to_numpy(), columns=bank.benchmarks)
+    varied = accuracy.loc[:, (accuracy.count() > 2) & (accuracy.std() > 0)]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        correlation = varied.corrwith(ability).dropna()
+    if len(correlation):
+        yield _check(
+            "Meaning",
+            correlation.min() >= LOW_CORRELATION,
+            f"Ability correlates {correlation.min():.2f} with accuracy on {some([correlation.idxmin()])}.",
+            "The items may measure several things: try more dimensions, or aim tests at accuracy.",
+        )
+
+
+def checks(
+    bank: ItemBank, prob: float, audit: pd.DataFrame | None, scores: pd.DataFrame | None
+) -> list[Check]:
+    """Every check that applies, worst first."""
+    found = [_sampler(bank), *_held_out(bank, prob), *_pool(bank)]
+    if audit is not None:
+        counts = audit["verdict"].value_counts()
+        flagged, unknown = counts.get("suspect", 0), counts.get("too few answers", 0)
+        finding = f"{flagged:,} of {len(audit):,} items are flagged as possibly mislabelled."
+        finding += f" {unknown:,} have too few answers to tell." * bool(unknown)
+        advice = "Read those listed below. Drop or re-key the flawed ones with revise."
+        passes = not flagged and 2 * unknown < len(audit)
+        found.append(_check("Items", passes, finding, advice if flagged else "Collect more answers."))
+    if scores is not None and len(pool := bank.curves.pool):
+        ends = pd.DataFrame(pool @ bank.curves.ability.T, columns=bank.benchmarks).agg(["min", "max"])
+        low, high = (scores["benchmark"].map(ends.loc[end]) for end in ends.index)
+        beyond = scores["model"][(scores["ability"] < low) | (scores["ability"] > high)].unique()
+        finding = f"Outside the pool's range of ability: {some(beyond, 3) or 'none of the models given'}."
+        found.append(_check("Range", not len(beyond), finding, "Add models like these with refresh."))
+    return sorted(found, key=lambda check: list(HEADLINES).index(check.status))

@@ -1,0 +1,55 @@
+"""The page's figures, as images that it can embed."""
+
+import base64
+import io
+import warnings
+from typing import NamedTuple
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from bayesfluid import plots
+from bayesfluid.bank.bank import ItemBank
+
+
+class Image(NamedTuple):
+    title: str
+    caption: str
+    png: str  # In base 64.
+
+
+def image(figure: Figure, title: str, caption: str) -> Image:
+    """Render a figure and close it."""
+    content = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The page's tables show such names in full.
+        figure.savefig(content, format="png", dpi=130)
+    plt.close(figure)
+    return Image(title, caption, base64.b64encode(content.getvalue()).decode())
+
+
+def of_bank(
+    bank: ItemBank, audit: pd.DataFrame | None, data: xr.Dataset | None, regraded: bool
+) -> list[Image]:
+    """Every figure of the items, the fit and the sampler that the bank's groups allow."""
+    caption = "Items higher up tell models apart more sharply. Near the bottom they say little."
+    found = [image(plots.item_map(bank, flagged=audit), "Items", caption)]
+    caption = "Where information is low, a test needs more items for the same width."
+    found.append(image(plots.information(bank), "Information", caption))
+    if data is not None or "observed_data" in bank.groups:
+        caption = "Predicted chances are right where the line stays within the band."
+        found.append(image(plots.calibration(bank, data, regraded=regraded), "Calibration", caption))
+    if {"posterior", "observed_data"} <= set(bank.groups):
+        caption = (
+            "Where the observed line leaves the simulated ones, the model misses something in the answers."
+        )
+        found.append(image(plots.posterior_predictive(bank), "Fit", caption))
+    if {"posterior", "sample_stats"} <= set(bank.groups):
+        caption = "Each parameter should have an ESS above 200 and an R-hat below 1.05."
+        found.append(image(plots.ess(bank), "Convergence", caption))
+        caption = "The two distributions should be alike, and each chain's BFMI above 0.3."
+        found.append(image(plots.energy(bank), "Energy", caption))
+        found.append(image(plots.trace(bank), "Chains", "The chains should overlap, with no drift."))
+    return found
