@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import xarray as xr
 
 from bayesfluid.adaptive.inputs import each_model
 from bayesfluid.adaptive.posterior import fit_posterior
@@ -19,7 +18,8 @@ from bayesfluid.irt.design import Design
 from bayesfluid.parallel import run_all
 
 MODELS_A_DIMENSION, ITEMS_A_DIMENSION = 5, 10
-MAX_DIMENSIONS, MAX_OWN_TERMS = 20, 12
+MODELS_A_CHOSEN_DIMENSION = 15  # With fewer, a dimension describes one family, and NUTS mixes slowly.
+MAX_DIMENSIONS = 20
 CANDIDATES = (1, 2, 3, 5, 8)
 WORTH = 0.003  # The share of held-out log loss that a larger model must save.
 SCREENED_ITEMS, SCREENED_MODELS, GIVEN_ITEMS = 2000, 400, 300
@@ -46,8 +46,8 @@ def _held_out_loss(design: Design, job: tuple[int, Array]) -> float:
     return loss
 
 
-def _best(design: Design, most: int, executor: Executor | None, progressbar: bool) -> int:
-    """Screen `CANDIDATES` with the variational fit, holding out whole families where there are enough."""
+def _best(design: Design, candidates: list[int], executor: Executor | None, progressbar: bool) -> int:
+    """Screen numbers of dimensions with the variational fit, holding out whole families where there are enough."""
     rng, sizes = np.random.default_rng(0), design.responses.sizes
     limits = {"model": SCREENED_MODELS, "item": SCREENED_ITEMS}
     sample = design.responses.isel(
@@ -57,7 +57,6 @@ def _best(design: Design, most: int, executor: Executor | None, progressbar: boo
     if len(set(families := sample["family"].to_numpy())) >= 3:
         by_family = family_folds(families, 3)
         folds = by_family if max(fold.mean() for fold in by_family) <= 0.5 else folds
-    candidates = [count for count in CANDIDATES if count <= most]
     jobs = [(count, fold) for count in candidates for fold in folds]
     label = "Choosing dimensions" if progressbar else None
     losses = run_all(partial(_held_out_loss, replace(design, responses=sample)), jobs, executor, label)
@@ -68,21 +67,22 @@ def _best(design: Design, most: int, executor: Executor | None, progressbar: boo
 def dimensioned(
     design: Design, dimensions: int | str, executor: Executor | None = None, progressbar: bool = False
 ) -> Design:
-    """Give a design the shared dimensions asked for, and benchmarks their own terms, as far as the pool allows."""
+    """Give a design the dimensions asked for, and at least one a benchmark, as far as the pool allows."""
     if dimensions != "auto" and isinstance(dimensions, str):
         raise InputError(f"dimensions must be a whole number or 'auto', not {dimensions!r}.")
     wanted = None if dimensions == "auto" else whole_number("dimensions", dimensions, 1)
     if design.rasch and (wanted or 1) > 1:
         raise InputError("A Rasch model has one dimension.")
-    responses: xr.Dataset = design.responses
-    (n_models, n_items), benchmarks = responses["trials"].shape, len(design.benchmarks[1])
-    own_terms = not design.rasch and 1 < benchmarks <= min(MAX_OWN_TERMS, n_models // MODELS_A_DIMENSION)
-    design, most = replace(design, own_terms=own_terms), most_dimensions(n_models)
-    most = 1 if design.rasch else min(most, max(n_items // ITEMS_A_DIMENSION, 1))
+    n_models, n_items = design.responses["trials"].shape
+    most = 1 if design.rasch else min(most_dimensions(n_models), max(n_items // ITEMS_A_DIMENSION, 1))
+    modest = max(min(most, n_models // MODELS_A_CHOSEN_DIMENSION, CANDIDATES[-1]), 1)
+    least = min(len(design.benchmarks[1]), modest)
     if wanted is None:
-        return replace(design, free=_best(design, most, executor, progressbar) if most > 1 else 1)
+        candidates = [least, *(count for count in CANDIDATES if least < count <= modest)]
+        wanted = _best(design, candidates, executor, progressbar) if len(candidates) > 1 else least
     if wanted > most:
         warn(
-            f"{n_models:,} models and {n_items:,} items cannot support {wanted} dimensions. The bank will have {most}."
+            f"{n_models:,} models and {n_items:,} items cannot support {wanted} dimensions. "
+            f"The bank will have {most}."
         )
-    return replace(design, free=min(wanted, most))
+    return replace(design, free=max(min(wanted, most), least))

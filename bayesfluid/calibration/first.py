@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -27,7 +28,7 @@ from bayesfluid.responses import read_responses
 from bayesfluid.responses.read import Source
 
 KINDS = ("2pl", "rasch")
-OFFSET_SD, OFFSET_SD_ALONE = 0.3, 0.5  # In logits, for a benchmark with and without its own dimension.
+OFFSET_SD, OFFSET_SD_ALONE = 0.3, 0.5  # In logits, with and without a dimension for each benchmark.
 
 
 def _design(responses: xr.Dataset, kind: str, priors: Mapping[str, Any] | None) -> Design:
@@ -37,7 +38,7 @@ def _design(responses: xr.Dataset, kind: str, priors: Mapping[str, Any] | None) 
 
 def _summarise(design: Design, posterior: xr.Dataset) -> xr.Dataset:
     count = len(design.benchmarks[1])
-    offset_sd = np.full(count, 0.0 if count == 1 else OFFSET_SD if design.own_terms else OFFSET_SD_ALONE)
+    offset_sd = np.full(count, 0.0 if count == 1 else OFFSET_SD if design.free >= count else OFFSET_SD_ALONE)
     pool = moments(posterior["latent"].to_numpy())
     return identified(make_scoring(design.responses, item_moments(posterior), pool, offset_sd=offset_sd))
 
@@ -61,7 +62,7 @@ def build_model(
     ...     prior = pm.sample_prior_predictive(100)
     """
     design = dimensioned(_design(answering(read_responses(responses)), kind, priors), dimensions)
-    return graph(design, rough_fit(design).latent)
+    return graph(replace(design, frozen=True), rough_fit(design).latent)
 
 
 def fit_bank(
@@ -146,8 +147,8 @@ def calibrate(
     ----------
     responses : anything that `read_responses` takes
     dimensions : int or "auto"
-        The dimensions that all items share, at most one for five models. "auto" chooses by held-out
-        prediction. Several benchmarks also get one each.
+        Latent dimensions, at most one for five models. "auto" chooses by held-out
+        prediction. Several benchmarks get at least one each, as far as the pool allows.
     kind : {"2pl", "rasch"}
     priors : dict, optional
         A number or an unnamed distribution, such as ``pm.Normal.dist(0, 1)``, for any of `slope_mean`,

@@ -109,15 +109,15 @@ def extend(
     return reviewed(finished(bank, grown, responses, "extend", method=method, added=len(items)))
 
 
-def _default_anchors(bank: ItemBank, answered: Array, drifted: Array) -> Array:
+def _default_anchors(bank: ItemBank, responses: xr.Dataset, answered: Array, drifted: Array) -> Array:
     """Informative items that the pool has both solved and failed, and that the new models answer as expected."""
     curves, old = bank.curves, bank.responses
     placed = (old["correct"].any("model") & (old["correct"] < old["trials"]).any("model")).to_numpy()
-    anchors = np.zeros(len(answered), bool)
+    anchors, models = np.zeros(len(answered), bool), positions(bank, responses)[0]
     for at, members in enumerate(curves.members):
         allowed = placed & (2 * answered >= max(answered[members].max(), 1)) & ~np.isin(curves.ids, drifted)
         size = np.clip(allowed[members].sum() // 4, FEWEST_ANCHORS, MOST_ANCHORS)
-        anchors[least_variance(curves, at, allowed, size)] = True
+        anchors[least_variance(curves, at, allowed, size, models)] = True
     return anchors
 
 
@@ -168,7 +168,7 @@ def refresh(
         return reviewed(recalibrate(bank, responses, "refresh", settings))
     ids, drifted = np.array(bank.items, object), _drifted(bank, responses)
     held = (
-        _default_anchors(bank, answered, drifted)
+        _default_anchors(bank, responses, answered, drifted)
         if anchors is None
         else item_mask(bank.curves, anchors, "anchors")
     )

@@ -1,5 +1,7 @@
 """Where linking models stand on a bank's scale, and how surely."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 
@@ -9,7 +11,10 @@ from bayesfluid.bank.bank import ItemBank
 from bayesfluid.bank.curves import Curves
 from bayesfluid.bank.scoring import Array
 
-COHORT_SD = 1.5  # How far the mean of a cohort of new models may lie from the pool's, before any answer.
+COHORT_SHIFT, COHORT_LOG_SD = (
+    1.5,
+    0.5,
+)  # How far a cohort's mean and log sd may lie from the pool's, a priori.
 
 
 def laid_on(scoring: xr.Dataset, responses: xr.Dataset) -> xr.Dataset:
@@ -26,29 +31,40 @@ def main_direction(curves: Curves) -> Array:
     return mean / np.linalg.norm(mean)
 
 
+def _most_probable(centres: Array, precisions: Array) -> tuple[float, float]:
+    """A cohort's mean and sd, in the pool's units, from a normal likelihood for each of its models."""
+    shift, sd = np.linspace(-6, 6, 241)[:, None, None], np.geomspace(0.2, 4, 40)[:, None]
+    variance = sd**2 + 1 / precisions
+    density = -((centres - shift) ** 2 / variance + np.log(variance)).sum(axis=-1, keepdims=True)
+    density -= (shift / COHORT_SHIFT) ** 2 + (np.log(sd) / COHORT_LOG_SD) ** 2
+    best = np.unravel_index(density.argmax(), density.shape)
+    return shift[best[0]].item(), sd[best[1]].item()
+
+
 def cohort(scoring: xr.Dataset, responses: xr.Dataset) -> tuple[Array, Array]:
-    """Posterior means and covariances of new models, under a prior moved to their own estimated mean.
+    """Posterior means and covariances of new models, under a prior fitted to their own mean and spread.
 
     The pool's prior would pull a stronger cohort back, and make the items that it links look too easy.
     """
     answers = [recorded.answers for recorded in each_model(laid_on(scoring, responses))]
-    along, shift = main_direction(Curves(scoring)), 0.0
-    centre, pull = (
-        scoring["latent_mean"].to_numpy(),
-        np.linalg.solve(scoring["latent_covariance"].to_numpy(), along),
-    )
-    for _ in range(5):
-        curves = Curves(scoring.assign(latent_mean=("dimension", centre + shift * along)))
-        fits = [fit_posterior(curves, own) for own in answers]
-        mean, covariance = np.array([fit.mean for fit in fits]), np.array([fit.covariance for fit in fits])
-        own = slice(curves.dimensions)
-        gradient = ((mean - curves.prior_mean)[:, own] @ pull).sum() - shift / COHORT_SD**2
-        step = gradient / (
-            (along @ pull - pull @ covariance[:, own, own] @ pull).clip(0).sum() + COHORT_SD**-2
+    centre, spread = scoring["latent_mean"].to_numpy(), scoring["latent_covariance"].to_numpy()
+    along = main_direction(Curves(scoring))
+    along /= np.sqrt(along @ spread @ along)
+    follows, own, shift, sd = spread @ along, slice(len(along)), 0.0, 1.0
+    for _ in range(6):
+        moved = scoring.assign(
+            latent_mean=scoring["latent_mean"] + shift * follows,
+            latent_covariance=scoring["latent_covariance"] + (sd**2 - 1) * np.outer(follows, follows),
         )
-        if abs(step) < 0.01:
+        fits = list(map(partial(fit_posterior, Curves(moved)), answers))
+        mean, covariance = np.array([fit.mean for fit in fits]), np.array([fit.covariance for fit in fits])
+        # Dividing each posterior by the prior leaves what its answers say.
+        variance = along @ covariance[:, own, own] @ along
+        precisions = (1 / variance - sd**-2).clip(1e-3)
+        centres = shift + ((mean[:, own] - centre) @ along - shift) / (variance * precisions)
+        if (better := _most_probable(centres, precisions)) == (shift, sd):
             break
-        shift += step
+        shift, sd = better
     return mean, covariance
 
 

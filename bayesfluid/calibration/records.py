@@ -34,7 +34,7 @@ def merged(bank: ItemBank, more: xr.Dataset, replaced: Array | None = None) -> x
             data[["correct", "trials"]]
             .reset_coords(drop=True)
             .reindex(ids, fill_value=0)
-            .to_array()
+            .to_dataarray()
             .to_numpy()
         )
 

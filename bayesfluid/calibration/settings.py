@@ -38,15 +38,14 @@ class Settings:
         return self.draws is None
 
     def sampler(self, design: Design) -> Sampler:
-        """Several dimensions mix slowly by NUTS's own short trajectories, so they get fewer and longer ones."""
-        draws, tune, depth = (500, 400, 0) if design.positive else (300, 150, 6)
+        """Several dimensions mix more slowly, so they start with twice the transitions."""
         return Sampler(
             design,
-            draws if self.draws is None else self.draws,
-            tune if self.tune is None else self.tune,
+            500 if self.draws is None else self.draws,
+            300 if self.tune is None else self.tune,
             self.chains,
             self.target_accept,
             self.seed,
-            depth,
             self.progressbar,
+            thin=2 if self.persist and design.rotates and design.carried is None else 1,
         )

@@ -85,7 +85,7 @@ def cross_validate(
         draws=min(sampler.draws, FOLD_DRAWS),
         tune=min(sampler.tune, FOLD_TUNE),
         progressbar=False,
-        least_depth=0,
+        thin=1,
     )
     label = "Cross-validating" if sampler.progressbar else None
     done = run_all(partial(_fold, short, summarise, responses, tested), jobs, executor, label)

@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from bayesfluid.irt.design import Array, Design
+from bayesfluid.bank.scoring import Array
+from bayesfluid.irt.design import Design
 
 
 def _nearest_rotation(cross: Array) -> Array:
@@ -11,7 +12,7 @@ def _nearest_rotation(cross: Array) -> Array:
     return left @ right
 
 
-def readable_axes(slopes: Array) -> Array:
+def _readable_axes(slopes: Array) -> Array:
     """The mean slope first, then the principal axes of the rest, each with its largest slope positive."""
     first = slopes.mean(axis=0) / np.linalg.norm(slopes.mean(axis=0))
     rest = np.linalg.svd(first[None])[2][1:].T
@@ -27,7 +28,7 @@ def align(design: Design, posterior: xr.Dataset) -> xr.Dataset:
     """
     if not design.rotates:
         return posterior
-    free = slice(design.n_carried, design.n_shared)
+    free = slice(design.n_carried, design.n_dimensions)
     latent, slope = (posterior[name].to_numpy()[..., free] for name in ("latent", "slope"))
     values, vectors = np.linalg.eigh(latent.mT @ latent / latent.shape[-2])
     root = (vectors * np.sqrt(values)[..., None, :]) @ vectors.mT
@@ -37,9 +38,10 @@ def align(design: Design, posterior: xr.Dataset) -> xr.Dataset:
         reference = np.mean(
             [(chain @ t.astype("f4")).mean(axis=0) for chain, t in zip(slope, turn, strict=True)], 0
         )
-    turn = turn @ readable_axes(reference)
+    turn = turn @ _readable_axes(reference)
     slope[...] = slope @ turn.astype("f4")
     latent[...] = latent @ np.linalg.inv(turn).mT
-    posterior["raw_slope"].to_numpy()[..., free] = slope
+    if design.centred:
+        posterior["raw_slope"].to_numpy()[..., free] = slope
     posterior["raw_latent"].to_numpy()[..., : design.free] = latent
     return posterior.drop_vars(["slope_mean", "slope_sd", "intercept_trend"], errors="ignore")

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from bayesfluid.irt.design import Array, Design
+from bayesfluid.bank.scoring import Array
+from bayesfluid.irt.design import Design
 
 
 class Rough(NamedTuple):
@@ -24,22 +25,19 @@ def _standardised(columns: Array, kept: Array) -> Array:
 
 
 def _first_guess(design: Design, correct: Array, trials: Array, kept: Array) -> Array:
-    """Overall performance, then the leading patterns in what it leaves, then each benchmark's own."""
+    """Overall performance, then the leading patterns in what it leaves."""
     rate = (correct.sum(axis=0) + 0.5) / (trials.sum(axis=0) + 1)
     residual = (correct - trials * rate.astype("f4")) / np.maximum(trials, 1)
 
-    def performance(items: Array | slice) -> Array:
-        return residual[:, items].sum(axis=1) / (np.count_nonzero(trials[:, items], axis=1) + 1)
-
-    known = [performance(slice(None))] if design.carried is None else list(design.carried[0].T)
-    own = [performance(design.benchmarks[0] == at) for at in range(design.n_own)]
+    performance = residual.sum(axis=1) / (np.count_nonzero(trials, axis=1) + 1)
+    known = [performance] if design.carried is None else list(design.carried[0].T)
     jitter = np.random.default_rng(0).normal(0, 1e-3, (len(kept), design.n_dimensions))
-    if missing := design.n_shared - len(known):
+    if missing := design.n_dimensions - len(known):
         basis = _standardised(np.column_stack(known) + jitter[:, : len(known)], kept)
         residual -= (basis @ (basis.T @ residual) / kept.sum()).astype("f4")
         patterns, _, loadings = randomized_svd(residual, missing, random_state=0)
         known += list((patterns * np.where(loadings.sum(axis=1) < 0, -1, 1)).T)
-    latent = _standardised(np.column_stack(known + own) + jitter, kept)
+    latent = _standardised(np.column_stack(known) + jitter, kept)
     if design.carried is not None:
         latent[:, : design.n_carried] = design.carried[0]
     return latent
@@ -64,9 +62,8 @@ def approximate(design: Design, left_out: Array | None = None, steps: int = 30) 
     size, new = design.n_dimensions + 1, slice(design.n_carried, design.n_dimensions)
     latent = np.column_stack([_first_guess(design, correct, trials, kept), np.ones(len(kept))])
     latent_cov = np.zeros((len(latent), size, size))
-    loads = np.column_stack([design.loads, np.ones(correct.shape[1], bool)])
-    items, item_cov = np.zeros(loads.shape), np.zeros((*loads.shape, size))
-    centre, precision = np.zeros(loads.shape), np.eye(size) * np.where(loads, 1.0, 1e9)[:, None, :]
+    items, centre = np.zeros((2, correct.shape[1], size))
+    item_cov, precision = np.zeros((*items.shape, size)), np.tile(np.eye(size), (len(items), 1, 1))
 
     def linearise() -> tuple[Array, Array]:
         variance = _moments(latent, latent_cov) @ item_cov.reshape(len(items), -1).T.astype("f4")
@@ -86,8 +83,8 @@ def approximate(design: Design, left_out: Array | None = None, steps: int = 30) 
             rows = design.benchmarks[0] == at
             centre[rows] = items[rows].mean(axis=0)
             spread = _moments(items[rows] - centre[rows], item_cov[rows]).mean(axis=0).reshape(size, size)
-            precision[rows] = np.linalg.inv(spread + np.diag(np.where(loads[rows][0], 1e-3, 1e-9)))
-        if design.n_dimensions > design.n_carried:
+            precision[rows] = np.linalg.inv(spread + 1e-3 * np.eye(size))
+        if design.free:
             gradient, curvature = _newton(latent, (items, item_cov), *linearise())
             latent_cov[:, new, new] = np.linalg.inv(curvature[:, new, new] + np.eye(new.stop - new.start))
             latent[:, new] += 0.8 * np.matvec(latent_cov[:, new, new], (gradient - latent)[:, new])
@@ -95,7 +92,6 @@ def approximate(design: Design, left_out: Array | None = None, steps: int = 30) 
             total = _moments(latent[kept, new], latent_cov[kept, new, new]).mean(axis=0)
             root = np.eye(size)
             root[new, new] = np.linalg.cholesky(total.reshape(new.stop - new.start, -1))
-            root[design.n_shared :] *= np.eye(size)[design.n_shared :]  # Own terms are only rescaled.
             inverse = np.linalg.inv(root)
             latent, latent_cov = latent @ inverse.T, inverse @ latent_cov @ inverse.T
             items, item_cov = items @ root, root.T @ item_cov @ root
@@ -105,7 +101,7 @@ def approximate(design: Design, left_out: Array | None = None, steps: int = 30) 
 
 def _on_principal_axes(design: Design, rough: Rough) -> Rough:
     """Turn the free dimensions so that slopes on them are uncorrelated, as the prior has them."""
-    free, turn = slice(design.n_carried, design.n_shared), np.eye(design.n_dimensions + 1)
+    free, turn = slice(design.n_carried, design.n_dimensions), np.eye(design.n_dimensions + 1)
     slopes = rough.items[:, free]
     if design.free:
         centred = slopes - slopes.mean(axis=0)

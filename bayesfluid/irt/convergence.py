@@ -1,20 +1,24 @@
 """ArviZ's diagnostics, and sampling again until they pass."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
-from bayesfluid.irt.design import Array
+from bayesfluid.bank.scoring import Array
 from bayesfluid.irt.sampling import Sampler
 
 MAX_RHAT = 1.05
-WANTED_ESS, LEAST_ESS = 200, 100  # Draw more below the first, and warn below the second.
-MAX_DRAWS = 4000
+WANTED_ESS = (
+    200  # Of every parameter in one dimension. With several, a few pool models mix too slowly for it.
+)
+LEAST_ESS = 100  # Of the item parameters, which are what a test uses.
+MAX_THIN = 12
 MAX_RETRY_BYTES = 4e9
 _REPEATED = ("raw_slope", "raw_latent", "standard_slope", "latent_error")  # What others are computed from.
 
@@ -25,50 +29,53 @@ class Fit(NamedTuple):
     convergence: dict[str, Any]
 
 
+def _normal_ranks(draws: Array) -> Array:
+    ranks = rankdata(draws.reshape(len(draws), -1), axis=1)
+    return ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(draws.shape)
+
+
 def _extremes(draws: Array) -> tuple[float, float]:
-    if len(draws) == 1:  # R-hat needs two chains, and the halves of one are the next best.
-        draws = draws[0, : draws.shape[1] // 2 * 2].reshape(2, draws.shape[1] // 2, -1)
-    axes = {"chain_axis": 0, "draw_axis": 1}
-    return array_stats.rhat(draws, **axes).max(), array_stats.ess(draws, method="bulk", **axes).min()
+    """ArviZ's rank R-hat and bulk ESS over (chain, draw, parameter). It would rank one parameter at a time."""
+    half = draws.shape[1] // 2
+    split = np.concatenate([draws[:, :half], draws[:, -half:]]).transpose(2, 0, 1).astype(float, order="C")
+    bulk = _normal_ranks(split)
+    tail = _normal_ranks(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
+    rhat = array_stats.rhat(np.concatenate([bulk, tail]), method="identity")
+    return rhat.max(), array_stats.ess(bulk, method="identity").min()
 
 
-def _described(rhat: float, ess: float, divergences: int, worst: str) -> dict[str, Any]:
-    problems = [f"R-hat is {rhat:.3f} for {worst} (at most {MAX_RHAT} is wanted)"] * (not rhat <= MAX_RHAT)
-    problems += [f"the smallest bulk ESS is {ess:.0f} (at least {LEAST_ESS} is wanted)"] * (
-        not ess >= LEAST_ESS
-    )
-    problems += [f"{divergences} transitions diverged"] * (divergences > 0)
-    return {
-        "max_rhat": rhat,
-        "worst": worst,
-        "min_ess": ess,
+def _described(rhat: float, worst: str, ess: float, item_ess: float, divergences: int) -> dict[str, Any]:
+    faults = {
+        f"R-hat is {rhat:.3f} for {worst} (at most {MAX_RHAT} is wanted)": not rhat <= MAX_RHAT,
+        f"an item's bulk ESS is {item_ess:.0f} (at least {LEAST_ESS} is wanted)": not item_ess >= LEAST_ESS,
+        f"{divergences} transitions diverged": divergences > 0,
+    }
+    figures = {"max_rhat": rhat, "worst": worst, "min_ess": ess, "min_item_ess": item_ess}
+    return figures | {
         "divergences": divergences,
-        "problems": problems,
+        "problems": [text for text, found in faults.items() if found],
     }
 
 
 def diagnose(posterior: xr.Dataset, sample_stats: xr.Dataset) -> dict[str, Any]:
     """The largest R-hat, the smallest bulk ESS and the divergences, with any problems in words."""
-    names, blocks = [], []
+    names, extremes = [], []
     for name, variable in posterior.drop_vars(_REPEATED, errors="ignore").items():
         draws = variable.to_numpy().reshape(*variable.shape[:2], -1)
-        varying = np.flatnonzero(draws.any(axis=(0, 1)))  # Slopes on other benchmarks' own terms are all 0.
-        for start in range(0, len(varying), 512):
+        for start in range(0, draws.shape[-1], 512):
             names.append(str(name))
-            blocks.append((draws, varying[start : start + 512]))
-    with ThreadPoolExecutor(2) as threads:
-        rhat, ess = np.array(list(threads.map(lambda block: _extremes(block[0][..., block[1]]), blocks))).T
-    divergences = int(sample_stats["diverging"].sum())
-    return _described(float(rhat.max()), float(ess.min()), divergences, names[rhat.argmax()])
+            extremes.append(_extremes(draws[..., start : start + 512]))
+    (rhat, ess), of_items = np.array(extremes, float).T, ["item" in posterior[name].dims for name in names]
+    least = float(ess.min()), float(ess[of_items].min())
+    return _described(float(rhat.max()), names[rhat.argmax()], *least, int(sample_stats["diverging"].sum()))
 
 
 def worst_of(records: Iterable[dict[str, Any]]) -> dict[str, Any]:
     """One record for a bank whose items come from several fits."""
-    if not (known := [record for record in records if record]):
-        return {}
+    known = [record for record in records if record]
     worst = max(known, key=lambda record: record["max_rhat"])
-    ess, divergences = min(r["min_ess"] for r in known), sum(r["divergences"] for r in known)
-    return _described(worst["max_rhat"], ess, divergences, worst["worst"])
+    ess, item_ess = (min(record[name] for record in known) for name in ("min_ess", "min_item_ess"))
+    return _described(worst["max_rhat"], worst["worst"], ess, item_ess, sum(r["divergences"] for r in known))
 
 
 def converge(
@@ -82,15 +89,21 @@ def converge(
         posterior, stats = sampler.sample()
         posterior = report(posterior)
         record = diagnose(posterior, stats)
-        short = max(WANTED_ESS / max(record["min_ess"], 1), (record["max_rhat"] - 1) / (MAX_RHAT - 1))
-        if not (persist and tries_left and (short > 1 or record["divergences"])):
-            break
-        growth = min(np.ceil(1.5 * short), 4, MAX_DRAWS // sampler.draws, MAX_RETRY_BYTES // sampler.memory)
-        if growth < 2 and not record["divergences"]:
-            break
-        sampler = replace(
-            sampler,
-            draws=sampler.draws * (max(int(growth), 1) if short > 1 else 1),
-            target_accept=1 - (1 - sampler.target_accept) / (3 if record["divergences"] else 1),
+        short = max(
+            (record["max_rhat"] - 1) / (MAX_RHAT - 1),
+            LEAST_ESS / max(record["min_item_ess"], 1),
+            WANTED_ESS / max(record["min_ess"], 1) if sampler.design.positive else 0,
         )
+        longer = (
+            replace(sampler, thin=min(int(np.ceil(2 * short * sampler.thin)), MAX_THIN))
+            if short > 1
+            else sampler
+        )
+        if record["divergences"]:
+            longer = replace(longer, target_accept=1 - (1 - sampler.target_accept) / 3)
+        if not (persist and tries_left) or longer.memory > MAX_RETRY_BYTES:
+            break
+        if (longer.thin, longer.target_accept) == (sampler.thin, sampler.target_accept):
+            break
+        sampler = longer
     return Fit(posterior, stats, record)

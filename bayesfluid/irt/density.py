@@ -17,7 +17,7 @@ from pytensor.graph import rewrite_graph
 from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.linker import NumbaLinker
 
-from bayesfluid.irt.design import Array
+from bayesfluid.bank.scoring import Array
 
 _INTERPRETED = Mode(linker="py", optimizer="fast_compile")
 

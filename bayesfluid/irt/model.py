@@ -9,16 +9,17 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 
+from bayesfluid.bank.scoring import Array
 from bayesfluid.errors import InputError, some
-from bayesfluid.irt.design import Array, Design
+from bayesfluid.irt.design import Design
 from bayesfluid.irt.likelihood import observe
 
 PRIORS = ("slope_mean", "slope_sd", "intercept_mean", "intercept_sd", "intercept_trend")
 
 
-def _given(value: Any) -> Any:
-    """A constant that stays an argument of the compiled code, which then serves data of any size."""
-    return pytensor.shared(np.array(value, order="C"))
+def _given(design: Design, value: Any) -> Any:
+    """A constant. For sampling it stays an argument of the compiled code, which then serves any data."""
+    return (pt.constant if design.frozen else pytensor.shared)(np.array(value, order="C"))
 
 
 def _hyperparameter(design: Design, name: str, default: Any, *dims: str) -> Any:
@@ -29,29 +30,32 @@ def _hyperparameter(design: Design, name: str, default: Any, *dims: str) -> Any:
     if isinstance(prior, Real):
         if not np.isfinite(float(prior)) or (name.endswith("_sd") and float(prior) <= 0):
             raise InputError(f"{name} cannot be fixed at {prior}.")
-        value = pt.full(shape, _given(float(prior)))
+        value = pt.full(shape, _given(design, float(prior)))
     elif isinstance(getattr(getattr(prior, "owner", None), "op", None), pm.Distribution):
         value = model.register_rv(change_dist_size(prior, shape), name, dims=dims)
     else:
         raise InputError(
             f"The prior of {name} must be a number or a distribution such as pm.Normal.dist(0, 1)."
         )
-    return value[_given(design.benchmarks[0])] if len(design.benchmarks[1]) > 1 else value[0]
+    return value[_given(design, design.benchmarks[0])] if len(design.benchmarks[1]) > 1 else value[0]
 
 
 def _items(design: Design) -> tuple[Any, Any]:
     """Slopes (item, dimension) and intercepts, each benchmark's from its own normal population."""
-    expected = np.eye(design.n_terms)[0]
-    expected[design.n_shared :] = 0.5
-    leading = expected > 0
-    centre = pm.Normal.dist(_given(expected), _given(np.where(leading, 0.5, 0.3)))
-    mean = _hyperparameter(design, "slope_mean", centre, "term")
-    dims = ("item", "term")
+    first, dims = np.eye(design.n_dimensions)[0], ("item", "dimension")
+    centre = pm.Normal.dist(
+        _given(design, first), _given(design, np.where(first + (len(design.benchmarks[1]) > 1), 0.5, 0.3))
+    )
+    mean = _hyperparameter(design, "slope_mean", centre, "dimension")
+    location = _hyperparameter(design, "intercept_mean", pm.Normal.dist(0, 2))
+    scale = _hyperparameter(design, "intercept_sd", pm.LogNormal.dist(np.log(1.5), 0.5))
     if design.rasch:
-        raw, trend = mean * _given(np.ones((design.responses.sizes["item"], 1))), 0.0
+        raw = mean * _given(design, np.ones((design.responses.sizes["item"], 1)))
     else:
-        spread = pm.LogNormal.dist(_given(np.log(np.where(leading, 0.5, 0.35))), 0.5)
-        sd = _hyperparameter(design, "slope_sd", spread, "term")
+        spread = pm.LogNormal.dist(_given(design, np.log(np.where(first, 0.5, 0.35))), 0.5)
+        sd = _hyperparameter(design, "slope_sd", spread, "dimension")
+        if not design.positive:  # A dimension that items hardly differ on would be a funnel.
+            sd = pt.sqrt(sd**2 + 0.2**2)
         if design.centred:
             raw = pm.Normal("raw_slope", mean, sd, dims=dims)
             standard = (raw - mean) / sd
@@ -59,21 +63,12 @@ def _items(design: Design) -> tuple[Any, Any]:
             standard = pm.Normal("standard_slope", dims=dims)
             raw = mean + sd * standard
         # Easy and hard items differ in their slopes. Knowing how matters most when models are few.
-        trend = (_hyperparameter(design, "intercept_trend", pm.Normal.dist(0, 0.7), "term") * standard).sum(
-            -1
-        )
-    slope = pt.softplus(2 * raw) / 2 if design.positive else raw
-    if design.n_own:
-        slope = pt.concatenate(
-            [slope[:, :-1], slope[:, -1:] * _given(design.loads[:, design.n_shared :])], axis=1
-        )
-    intercept = pm.Normal(
-        "intercept",
-        _hyperparameter(design, "intercept_mean", pm.Normal.dist(0, 2)) + trend,
-        _hyperparameter(design, "intercept_sd", pm.LogNormal.dist(np.log(1.5), 0.5)),
-        dims="item",
-    )
-    return pm.Deterministic("slope", slope, dims=("item", "dimension")), intercept
+        trend = _hyperparameter(design, "intercept_trend", pm.Normal.dist(0, 0.7), "dimension")
+        location += (trend * standard).sum(-1)
+        # Slopes may explain at most 90% of the intercepts' variance. Past that lies a ridge too thin for NUTS.
+        scale = pt.sqrt(scale**2 + (trend**2).sum(-1) / 9)
+    slope = pm.Deterministic("slope", pt.softplus(2 * raw) / 2 if design.positive else raw, dims=dims)
+    return slope, pm.Normal("intercept", location, scale, dims="item")
 
 
 def _pinned(design: Design, start: Array, weight: Any) -> Any:
@@ -82,15 +77,15 @@ def _pinned(design: Design, start: Array, weight: Any) -> Any:
     Standardising leaves the raw values' mean and spread without a likelihood. They are held about as
     tightly as the data hold every other direction, which is what lets NUTS take long steps.
     """
-    tightness = _given(np.count_nonzero(design.responses["trials"]) / 9)
+    tightness = _given(design, np.count_nonzero(design.responses["trials"]) / 9)
     fixed = np.ones((len(start), 1))
     if design.carried is not None:
         fixed = np.hstack([fixed, (design.carried[0] - design.carried[0].mean(axis=0)) / 2])
 
     def logp(raw: Any, weight: Any, _: Any) -> Any:
         weighted = (weight[:, None] * raw)[:, :, None]
-        overlap = (weighted * _given(fixed)[:, None, :]).sum(axis=0)
-        moments = (weighted * raw[:, None, :]).sum(axis=0) - _given(np.eye(start.shape[1]))
+        overlap = (weighted * _given(design, fixed)[:, None, :]).sum(axis=0)
+        moments = (weighted * raw[:, None, :]).sum(axis=0) - _given(design, np.eye(start.shape[1]))
         return -((raw**2).sum() + tightness * ((overlap**2).sum() + (moments**2).sum() / 4)) / 2
 
     def random(weight: Array, start: Array, rng: np.random.Generator, size: Any = None) -> Array:
@@ -101,7 +96,7 @@ def _pinned(design: Design, start: Array, weight: Any) -> Any:
     raw = pm.CustomDist(
         "raw_latent",
         weight,
-        pm.Data("start", start, dims=("model", "new_dimension")),
+        _given(design, start),
         logp=logp,
         random=random,
         support_point=lambda rv, size, weight, start: start,
@@ -112,10 +107,12 @@ def _pinned(design: Design, start: Array, weight: Any) -> Any:
     return centred / pt.sqrt((weight[:, None] * centred**2).sum(axis=0))
 
 
-def _carried(mean: Array, covariance: Array) -> Any:
+def _carried(design: Design, mean: Array, covariance: Array) -> Any:
     """Dimensions of an earlier bank, with the uncertainty that its items leave about each model."""
     error = pm.Normal("latent_error", dims=("model", "carried_dimension"))
-    return _given(mean) + (_given(np.linalg.cholesky(covariance)) * error[:, None, :]).sum(axis=-1)
+    return _given(design, mean) + (_given(design, np.linalg.cholesky(covariance)) * error[:, None, :]).sum(
+        axis=-1
+    )
 
 
 def graph(design: Design, start: Array) -> pm.Model:
@@ -129,15 +126,15 @@ def graph(design: Design, start: Array) -> pm.Model:
         "dimension": np.arange(design.n_dimensions),
         "new_dimension": np.arange(design.n_carried, design.n_dimensions),
         "carried_dimension": np.arange(design.n_carried),
-        "term": np.arange(design.n_terms),
     }
     data = design.data()
     with pm.Model(
         coords={dim: values for dim, values in coords.items() if len(values)}, check_bounds=False
     ) as model:
-        parts = [] if design.carried is None else [_carried(*design.carried)]
-        if design.n_dimensions > design.n_carried:
-            weight = pm.Data("pool_weight", data["pool_weight"], dims="model")
+        parts = [] if design.carried is None else [_carried(design, *design.carried)]
+        if design.free:
+            weight = _given(design, data["pool_weight"])
+            weight.name = "pool_weight"  # Folds replace it, as they do the data.
             parts.append(_pinned(design, start[:, design.n_carried :], weight))
         latent = pm.Deterministic("latent", pt.concatenate(parts, axis=1), dims=("model", "dimension"))
         correct, trials = (

@@ -10,11 +10,12 @@ import nutpie
 import xarray as xr
 from nutpie.compiled_pyfunc import from_pyfunc
 
+from bayesfluid.bank.scoring import Array
 from bayesfluid.errors import InputError, number, whole_number
 from bayesfluid.irt.align import align
 from bayesfluid.irt.approximate import Rough, approximate
 from bayesfluid.irt.density import Density
-from bayesfluid.irt.design import Array, Design
+from bayesfluid.irt.design import Design
 from bayesfluid.irt.model import graph
 from bayesfluid.parallel import watched
 
@@ -29,9 +30,7 @@ def rough_fit(design: Design, left_out: Array | None = None) -> Rough:
 
 def _start(design: Design, rough: Rough) -> dict[str, Array]:
     """Unconstrained values of the model's variables that agree with a rough fit."""
-    terms = np.column_stack([design.loads, np.ones(len(rough.items), bool)])
-    items = rough.items[terms].reshape(len(terms), -1)
-    variance = np.diagonal(rough.item_covariance, axis1=1, axis2=2)[terms].reshape(items.shape)
+    items, variance = rough.items, np.diagonal(rough.item_covariance, axis1=1, axis2=2)
     # Posterior means lie too close together: centred on them, a chain would first shrink the prior's scale.
     items = items + np.random.default_rng(0).normal(size=items.shape) * np.sqrt(variance)
     groups = [items[design.benchmarks[0] == at] for at in range(len(design.benchmarks[1]))]
@@ -59,8 +58,8 @@ class Sampler:
     chains: int = 2
     target_accept: float = 0.8
     seed: int = 0
-    least_depth: int = 0  # Each trajectory has at least 2 ** least_depth steps.
     progressbar: bool = False
+    thin: int = 1  # Transitions for each draw that is kept.
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __post_init__(self) -> None:
@@ -80,8 +79,8 @@ class Sampler:
     def memory(self) -> float:
         """An estimate of the peak in bytes: the libraries, the rough fit's cells, and copies of the draws."""
         design, (models, items) = self.design, self.design.responses["trials"].shape
-        values = items * (design.n_terms + design.n_dimensions + 1) + 2 * models * design.n_dimensions
-        return 6e8 + 30 * models * items + 8 * values * self.chains * (self.tune + 2.5 * self.draws)
+        values = items + 2 * (items + models) * design.n_dimensions
+        return 6e8 + 30 * models * items + 8 * values * self.chains * self.draws * (2 + self.thin)
 
     def _density(self, rough: Rough) -> Density:
         with _one_at_a_time:
@@ -109,12 +108,11 @@ class Sampler:
         # A blocking call would answer Ctrl-C by returning the draws so far as though they were all.
         running = nutpie.sample(
             compiled,
-            draws=self.draws,
+            draws=self.draws * self.thin,
             tune=self.tune,
             chains=self.chains,
             target_accept=self.target_accept,
             seed=self.seed,
-            mindepth=self.least_depth,
             save_warmup=False,
             progress_bar=self.progressbar and watched(),
             blocking=False,
@@ -125,5 +123,8 @@ class Sampler:
             running.cancel()
             raise
         with _one_at_a_time:
-            posterior = density.posterior(trace["posterior"]["vector"].to_numpy(), data)
-        return align(self.design, posterior), trace["sample_stats"].to_dataset().drop_attrs()
+            posterior = density.posterior(trace["posterior"]["vector"].to_numpy()[:, :: self.thin], data)
+        stats = trace["sample_stats"].to_dataset().drop_attrs()
+        diverging = stats["diverging"].to_numpy().reshape(self.chains, -1, self.thin).any(axis=-1)
+        stats = stats.thin(draw=self.thin).assign(diverging=(("chain", "draw"), diverging))
+        return align(self.design, posterior), stats.assign_coords(draw=posterior["draw"])

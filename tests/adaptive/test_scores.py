@@ -1,0 +1,123 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import bayesfluid as bf
+
+
+@pytest.fixture
+def new(world):
+    return world.isel(model=slice(60, 70))
+
+
+def test_replay_is_the_live_test(bank, world, answers_of):
+    row = bf.replay(bank, world.isel(model=[70]), width=0.8).iloc[0]
+    live = bf.evaluate(bank, answers_of(world, 70), width=0.8)
+    assert (row["items"], row["ability_upper"], row["stop_reason"]) == (
+        live.items,
+        live.ability.upper,
+        "width",
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_order_of_rows_and_columns_does_not_matter(bank_suite, world_suite, seed):
+    rng, new = np.random.default_rng(seed), world_suite.isel(model=slice(60, 65))
+    shuffled = new.isel(model=rng.permutation(5), item=rng.permutation(160))
+    for measure in (bf.score, lambda *given: bf.replay(*given, max_items=10, target="accuracy")):
+        tables = [
+            measure(bank_suite, r).set_index(["model", "benchmark"]).sort_index() for r in (new, shuffled)
+        ]
+        pd.testing.assert_frame_equal(*tables)
+
+
+def test_an_empty_cell_is_never_wrong(bank, new):
+    table = new["correct"].to_pandas().astype(float)
+    table.iloc[:, 5:] = np.nan
+    scores = bf.score(bank, table)
+    pd.testing.assert_frame_equal(scores, bf.score(bank, table.iloc[:, :5]))
+    assert (scores["n_items"] == 5).all()
+    assert set(bf.replay(bank, table, max_items=50)["stop_reason"]) == {"exhausted"}
+
+
+@pytest.mark.filterwarnings("ignore:.*broken prompt")
+def test_accuracy_is_the_mean_of_item_rates(truth, new):
+    repeated = new.copy(deep=True)
+    repeated["trials"][:, :100], repeated["correct"][:, :100] = 4, 3 * new["correct"][:, :100]
+    scores = bf.score(truth, repeated)
+    for column in ("accuracy", "accuracy_lower", "accuracy_upper"):
+        np.testing.assert_allclose(scores[column], (repeated["correct"] / repeated["trials"]).mean("item"))
+
+
+def test_unknown_ids_are_reported_and_none_in_common_is_an_error(truth, new):
+    table = new["correct"].to_pandas()
+    with pytest.warns(bf.BayesfluidWarning, match="1 ids in the responses are not in the bank: 'sim/x'"):
+        assert (bf.score(truth, table.rename(columns={"sim/0": "sim/x"}))["n_items"] == 199).all()
+    with pytest.raises(bf.InputError, match="No id in the responses is in the bank"):
+        bf.score(truth, table.add_prefix("other-"))
+
+
+def test_a_model_without_answers_gets_the_prior_and_a_warning(truth, new):
+    table = new["correct"].to_pandas().astype(float)
+    table.iloc[0] = np.nan
+    for measure in (bf.score, bf.replay):
+        with pytest.warns(bf.BayesfluidWarning, match="answered none"):
+            assert measure(truth, table).loc[0, ["ability", "predicted"]].tolist() == [0, True]
+
+
+def test_another_protocol_warns(truth, new):
+    bank = bf.ItemBank({"scoring": truth.scoring.assign_attrs(protocol='{"sim": {"shots": 5}}')})
+    with pytest.warns(bf.BayesfluidWarning, match="calibrated with shots 5"):
+        bf.score(bank, new.assign_attrs(protocol='{"sim": {"shots": 0}}'))
+
+
+def test_predictions_approach_the_true_chances(truth, new):
+    chance = expit(new["true_latent"].values @ new["true_slope"].values.T + new["true_intercept"].values)
+    predicted = bf.predict(truth, new)
+    assert (list(predicted.index), list(predicted.columns)) == (list(new["model"].values), truth.items)
+    assert np.abs(predicted.to_numpy() - chance).mean() < 0.035
+
+
+@pytest.mark.parametrize("method", ["variance", "kmeans", "discrimination", "random"])
+def test_anchors_are_distinct_and_weigh_one_a_benchmark(bank_suite, method):
+    anchors = bf.select_anchors(bank_suite, 15, method=method, exclude=bank_suite.items[:40])
+    assert anchors["item"].is_unique
+    assert not anchors["item"].isin(bank_suite.items[:40]).any()
+    assert (
+        anchors.groupby("benchmark")["weight"].agg(["size", "sum"]).round(9).values.tolist() == [[15, 1]] * 2
+    )
+    with pytest.warns(bf.BayesfluidWarning, match="only 80 items"):
+        assert len(bf.select_anchors(bank_suite, 99, method=method)) == 160
+
+
+@pytest.mark.filterwarnings("ignore:.*as (with|when)")
+def test_default_anchors_beat_random_ones_and_their_intervals_hold(exact_bank, world_3d):
+    bank, score = exact_bank(world_3d), world_3d["correct"].mean("item").values
+    best, random = (
+        bf.score(bank, world_3d, anchors=bf.select_anchors(bank, 20, method=m))
+        for m in ("variance", "random")
+    )
+    assert np.abs(best["accuracy"] - score).mean() < 0.9 * np.abs(random["accuracy"] - score).mean()
+    assert 0.85 < ((best["accuracy_lower"] <= score) & (score <= best["accuracy_upper"])).mean() < 0.98
+
+
+def test_the_papers_estimators(bank, new, tmp_path):
+    anchors = bf.select_anchors(bank, 20, method="kmeans")
+    anchors.to_csv(tmp_path / "anchors.csv", sep=";", decimal=",", index=False)
+    answers = new["correct"].to_pandas()[anchors["item"]]
+    plain, irt, both = (
+        bf.score(bank, new, anchors=tmp_path / "anchors.csv", estimator=name)
+        for name in ("anchor", "p-irt", "gp-irt")
+    )
+    np.testing.assert_allclose(plain["accuracy"], answers @ anchors["weight"].values)
+    rest = np.delete(
+        bank.curves.chance(irt[["ability"]].values), [bank.items.index(i) for i in answers], axis=1
+    )
+    np.testing.assert_allclose(irt["accuracy"], (answers.sum(axis=1) + rest.sum(axis=1)) / 200, atol=1e-5)
+    error = bf.expected_errors(bank).query("selection == 'random'")["error"].iloc[-1]
+    pool = bank.responses["correct"].var("item").mean().item()
+    share = error**2 / (error**2 + pool / 80)
+    np.testing.assert_allclose(
+        both["accuracy"], share * plain["accuracy"] + (1 - share) * irt["accuracy"], atol=1e-5
+    )
