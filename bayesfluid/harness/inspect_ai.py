@@ -103,7 +103,8 @@ def run_inspect(
             model_args=dict(model_args or {}),
             fail_on_error=False,
             retry_on_error=live.retries,
-            **{"display": "none"} | given,
+            # Inspect would take a source for a tiny data set, and write its log after every sample.
+            **{"display": "none", "log_buffer": 10} | given,
         )
     feed.check(logs)
     return live.result()

@@ -164,7 +164,7 @@ def run_lm_eval(
 
         from bayesfluid.harness.lm_eval_asking import drive
         from bayesfluid.harness.lm_eval_models import Subject, parsed
-        from bayesfluid.harness.lm_eval_tasks import Prompting, questions
+        from bayesfluid.harness.lm_eval_tasks import Prompting, compiled_templates, questions
 
         subject = Subject(model, model_args, tests[0].batch_size)
         how = Prompting(
@@ -178,8 +178,9 @@ def run_lm_eval(
             confirm_run_unsafe_code=confirm_run_unsafe_code,
         )
         with evaluating(subject.network):
-            built = [questions(names, how, lambda: subject.lm, keep=subject.in_memory) for names in wanted]
-            prepared = list(map(_prepare, tests, built))
+            with compiled_templates():
+                built = [questions(names, how, lambda: subject.lm, subject.in_memory) for names in wanted]
+                prepared = list(map(_prepare, tests, built))
             lm = subject.lm
             ranks = all_ranks(getattr(lm, "rank", 0)) if sync_ranks else Ranks()
             for live, everything, (asked, scoring, protocol) in zip(tests, built, prepared, strict=True):

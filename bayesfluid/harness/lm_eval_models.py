@@ -42,7 +42,9 @@ class Subject:
                     "model must be the name of an lm-eval backend such as 'hf', an lm-eval LM or a "
                     f"transformers model, not a value of type {type(model).__name__}."
                 )
-        self._model = model
+        self._model, self._backend = model, "hf" if self.in_memory else model
+        if not self._ready and self._backend in ("hf", "hf-auto", "huggingface"):
+            import_extra("lm_eval.models.huggingface", "hf")
 
     @property
     def name(self) -> str:
@@ -55,16 +57,13 @@ class Subject:
     def lm(self) -> Any:
         if self._ready:
             return self._model
-        backend = "hf" if self.in_memory else self._model
-        if backend in ("hf", "hf-auto", "huggingface"):
-            import_extra("lm_eval.models.huggingface", "hf")
         # These are the defaults of lm-eval's command line, where "cuda:0" means the CPU if there is no GPU.
         arguments = {"batch_size": self._batch_size, "device": "cuda:0"} | self.arguments
         if self.in_memory:
             # lm-eval sets the tokenizer's pad token and padding side.
             arguments |= {"pretrained": self._model, "tokenizer": copy.deepcopy(arguments.get("tokenizer"))}
         with blaming("lm-eval cannot load the model"), seeded(DEFAULT_RANDOM_SEED, DEFAULT_OTHER_SEED):
-            return get_model(backend).create_from_arg_obj(arguments)
+            return get_model(self._backend).create_from_arg_obj(arguments)
 
     def setup(self) -> dict[str, Any]:
         """What tells this model from another of the same name."""

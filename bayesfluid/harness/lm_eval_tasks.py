@@ -6,7 +6,8 @@ a full run only if the requests of all documents are built, which its own `sampl
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 
 from lm_eval.defaults import DEFAULT_OTHER_SEED, DEFAULT_RANDOM_SEED
 from lm_eval.tasks import TaskManager
+from lm_eval.utils import env
 
 from bayesfluid.errors import InputError, some
 from bayesfluid.harness.identity import digest
@@ -59,6 +61,17 @@ class Question(NamedTuple):
 
 
 _built: dict[str, dict[str, Question]] = {}
+
+
+@contextmanager
+def compiled_templates() -> Iterator[None]:
+    """lm-eval compiles a Jinja template anew at each use, which is most of the time that building takes."""
+    original = env.from_string
+    env.from_string = lru_cache(original)
+    try:
+        yield
+    finally:
+        env.from_string = original
 
 
 @lru_cache(KEPT)

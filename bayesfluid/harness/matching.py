@@ -53,8 +53,9 @@ def _by_text(texts: Mapping[str, str], documents: Sequence[Document]) -> dict[st
         best = [document for document, count in zip(alike, shared, strict=True) if count == max(shared)]
         free = [document.id for document in best if document.id not in taken]
         if free and len({document[1:] for document in best}) == 1:
-            found[item] = free[0]
-            taken.add(free[0])
+            # MMLU repeats questions across subjects, and Ai2's ids start with the subject's task.
+            found[item] = max(free, key=lambda name: item.startswith(name.partition("/")[0]))
+            taken.add(found[item])
     return found
 
 

@@ -26,6 +26,11 @@ def test_choices_tell_apart_documents_with_one_question():
         match_items({"t_0": "Which?"}, documents)
 
 
+def test_a_question_of_two_subjects_stays_in_its_own():
+    documents = [Document(name, ("Which?",)) for name in ("mmlu_anatomy/4", "mmlu_virology/7")]
+    assert match_items({"mmlu_virology_0": "Which?"}, documents) == {"mmlu_virology_0": "mmlu_virology/7"}
+
+
 def test_a_few_lost_texts_are_left_out_and_more_refuse_the_run():
     texts = {f"t_{at}": document.texts[0] for at, document in enumerate(SUMS)}
     with pytest.warns(bf.BayesfluidWarning, match="2 of the bank's 100 items.*not asked"):
