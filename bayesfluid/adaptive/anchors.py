@@ -31,10 +31,8 @@ def least_variance(
 
     Each shorter set is the start of the longer ones.
     """
-    members, points = (
-        curves.members[benchmark],
-        _typical_models(curves, benchmark, curves.pool if pool is None else pool),
-    )
+    members = curves.members[benchmark]
+    points = _typical_models(curves, benchmark, curves.pool if pool is None else pool)
     covariance = np.repeat(curves.prior_covariance[None], len(points), axis=0)
     ahead = forecast(curves, points, 0 * covariance)
     slope, rise, residual = curves.slope[members], ahead.rise[:, members], ahead.variance[:, members]

@@ -1,13 +1,15 @@
 """Run a whole adaptive test, on a live model or on recorded answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesfluid.adaptive.asking import AdaptiveTest
 from bayesfluid.adaptive.inputs import Items, Recorded, each_model, item_mask, on_bank
+from bayesfluid.adaptive.lockstep import planned
 from bayesfluid.adaptive.measure import Measurement, make_result, warn_about
 from bayesfluid.adaptive.result import Result, as_frame
 from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
@@ -66,9 +68,14 @@ def tell_recorded(test: AdaptiveTest, recorded: Recorded, items: list[str]) -> N
 
 
 def replay_one(
-    bank: ItemBank, recorded: Recorded, batch_size: int = 1, items: Items | None = None, **settings: Any
+    bank: ItemBank,
+    recorded: Recorded,
+    batch_size: int = 1,
+    items: Items | None = None,
+    plan: Iterable[int] = (),
+    **settings: Any,
 ) -> Result:
-    """Test one model on its recorded cells, which `on_bank` has already screened."""
+    """Test one model on its recorded cells, which `on_bank` has screened. `plan` is how it will begin."""
     curves, present = bank.curves, (recorded.trials > 0) | (recorded.failed > 0)
     if items is not None:
         present &= item_mask(curves, items, "items")
@@ -77,9 +84,27 @@ def replay_one(
         return make_result(now, model=recorded.model, reasons=["exhausted"] * len(curves.benchmarks))
     absent = [curves.ids[at] for at in np.flatnonzero(~present)]
     test = AdaptiveTest(bank, model=recorded.model, exclude=absent, regraded=True, **settings)
+    tell_recorded(test, recorded, [curves.ids[at] for at in plan])
     while asked := test.ask(batch_size):
         tell_recorded(test, recorded, asked)
     return test.result(warn=False)
+
+
+def _plans(bank: ItemBank, laid: xr.Dataset, batch_size: int, settings: dict[str, Any]) -> list[Any]:
+    """Every test's items, where a fixed length and one dimension let them be chosen together."""
+    curves, length = bank.curves, settings.get("max_items")
+    others = {name for name, value in settings.items() if value is not None} - {
+        "max_items",
+        "prob",
+        "target",
+        "method",
+    }
+    usual = (settings.get("target", "ability"), settings.get("method", "bayes")) == ("ability", "bayes")
+    plain = usual and not others and "failed" not in laid and np.isnan(curves.cost).all()
+    if not (plain and length and batch_size == curves.slope.shape[1] == len(curves.benchmarks) == 1):
+        return [()] * laid.sizes["model"]
+    length = min(whole_number("max_items", length, 1), len(curves.ids))
+    return planned(bank, laid["correct"].to_numpy(), laid["trials"].to_numpy(), length)
 
 
 def replay(
@@ -108,6 +133,7 @@ def replay(
     laid = on_bank(bank, responses, exclude, regraded)
     if "cost" in laid and settings.get("costs") is None:
         settings["costs"] = laid["cost"].to_pandas().dropna().to_dict() or None
-    results = [replay_one(bank, recorded, size, **settings) for recorded in each_model(laid)]
+    models = zip(each_model(laid), _plans(bank, laid, size, settings), strict=True)
+    results = [replay_one(bank, recorded, size, plan=plan, **settings) for recorded, plan in models]
     warn_about(results)
     return as_frame(results).assign(items=[p.items for r in results for p in (*r.benchmarks.values(), r)])

@@ -53,7 +53,7 @@ def weigh(curves: Curves, answers: Answers, posterior: Posterior) -> Mixture:
     start = Posterior(
         *(np.repeat(moment[None], len(_SHARE), axis=0) for moment in (posterior.mean, posterior.covariance))
     )
-    fits, evidence = normal_fit(curves, answers, start, (_SHARE, _RATE), tolerance=0.05)
+    fits, evidence = normal_fit(curves, answers, start, (_SHARE, _RATE))
     fits.mean[0], fits.covariance[0] = posterior.mean, posterior.covariance
     weight = np.exp(_LOG_PRIOR + evidence - evidence.max())
     kept = (weight > 1e-4 * weight.sum()) | (_SHARE[:, 0] == 0)

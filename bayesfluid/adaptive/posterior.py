@@ -41,7 +41,11 @@ def _on_grid(curves: Curves, answers: Answers, earlier: Posterior) -> Posterior:
     if (log_density := earlier.log_density) is None:
         log_density = -((grid - curves.prior_mean[0]) ** 2) / (2 * variance)
     new = answers.take(slice(earlier.n_answers, None))
-    log_density = log_density + curves.grid_log_likelihood(new.items, new.right, new.trials - new.right)
+    for counts, log_chance in zip(
+        (new.right, new.trials - new.right), curves.on_grid(new.items), strict=True
+    ):
+        given = counts > 0
+        log_density = log_density + np.einsum("i,ij->j", counts[given], log_chance[new.items[given]])
     weight = np.exp(np.maximum(log_density - log_density.max(), -200))
     weight /= weight.sum()
     centre = weight @ grid
@@ -74,7 +78,6 @@ def normal_fit(
     answers: Answers,
     start: Posterior,
     stray: tuple[Array, Array] | None = None,
-    tolerance: float = 1e-4,
 ) -> tuple[Posterior, Array]:
     """The normal whose expected gradient is zero and whose precision is its expected curvature.
 
@@ -86,7 +89,8 @@ def normal_fit(
     share, rate = stray or (0.0, 0.0)
     mean, covariance = start.mean, start.covariance
     right, trials, pace, last = answers.right, answers.trials, 1.0, np.inf
-    for _ in range(200):
+    steps, tolerance = (8, 0.05) if stray else (200, 1e-4)  # Weighing hypotheses needs only rough fits.
+    for _ in range(steps):
         noise = 1 + FLATTEN * (curves.second_moments(mean, covariance) @ noise_terms).astype(float)
         item_flatten = noise**-0.5
         flatten = (noise + FLATTEN * np.vecdot(slope @ covariance, slope)) ** -0.5

@@ -110,8 +110,8 @@ class Curves:
     def _log_chances(self) -> Array:
         return np.empty((2, len(self.ids), len(GRID)), "f4")
 
-    def grid_log_likelihood(self, items: Array, right: Array, wrong: Array) -> Array:
-        """The log likelihood of answers to simple items at each point of `grid`. Curves are kept for reuse."""
+    def on_grid(self, items: Array) -> Array:
+        """Log chances over (right or wrong, item, `grid`). Only simple items that were asked for are filled."""
         table, grid = self._log_chances, self.grid.astype("f4")
         new = items[~self._on_grid[items]]
         for part in np.split(new, range(512, len(new), 512)) if len(new) else ():
@@ -126,8 +126,4 @@ class Curves:
             logit, rest = sign * rising, np.log1p(np.exp(-np.abs(rising)))
             table[0, part], table[1, part] = np.minimum(logit, 0) - rest, np.minimum(-logit, 0) - rest
         self._on_grid[new] = True
-        total = np.zeros(len(grid))
-        for counts, log_chance in zip((right, wrong), table, strict=True):
-            if (given := counts > 0).any():
-                total += np.einsum("i,ij->j", counts[given], log_chance[items[given]], dtype=float)
-        return total
+        return table

@@ -65,12 +65,13 @@ def differences(calibrated: xr.Dataset, new: xr.Dataset) -> list[str]:
     for (benchmark, new_benchmark), items in shared.groupby(["benchmark", "benchmark_new"], sort=False):
         old, now = before.get(str(benchmark), {}), after.get(str(new_benchmark), {})
         stated = [key for key in _COMPARED if key in now]
-        if stated and not any(key in old for key in _COMPARED):
+        unknown = [key for key in stated if key not in old]
+        if unknown and (unknown == stated or "shots" in unknown):
             sentences.append(
                 f"The bank does not record how {benchmark!r} was run. These answers used "
-                f"{_describe(now, stated)}: check that its models were run the same way."
+                f"{_describe(now, unknown)}: check that its models were run the same way."
             )
-        elif changed := [key for key in stated if key in old and old[key] != now[key]]:
+        if changed := [key for key in stated if key in old and old[key] != now[key]]:
             sentences.append(
                 f"The bank's {benchmark!r} was calibrated with {_describe(old, changed)}, "
                 f"but these answers used {_describe(now, changed)}."

@@ -21,6 +21,18 @@ def test_replay_is_the_live_test(bank, world, answers_of):
     )
 
 
+def test_tests_planned_together_are_those_run_alone(exact_bank):
+    world = bf.simulate(12, 1700, seed=5)
+    bank, asked = (
+        exact_bank(world, item_sd=0.3),
+        np.random.default_rng(0).random((12, 1700)) < np.geomspace(0.01, 3, 12)[:, None],
+    )
+    sparse = world.assign(correct=world["correct"] * asked, trials=world["trials"] * asked)
+    together, alone = (bf.replay(bank, sparse, max_items=40, **more) for more in ({}, {"min_items": 5}))
+    assert set(together["stop_reason"]) == {"max_items", "exhausted"}
+    pd.testing.assert_frame_equal(together, alone)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_order_of_rows_and_columns_does_not_matter(bank_suite, world_suite, seed):
     rng, new = np.random.default_rng(seed), world_suite.isel(model=slice(60, 65))

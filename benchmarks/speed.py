@@ -1,0 +1,185 @@
+"""Speed, as ratios from one run. Name the parts to run; the default leaves out `textbook`, which is slow."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+import tracemalloc
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+
+import bayesfluid as bf
+from bayesfluid.bank.scoring import identified, make_scoring
+from bayesfluid.calibration.settings import Settings
+from bayesfluid.irt import kernel
+from bayesfluid.irt.convergence import diagnose
+from bayesfluid.irt.design import Design
+from bayesfluid.irt.likelihood import FusedLikelihood
+from benchmarks import common
+from benchmarks.textbook import plain_fluid, textbook_model
+
+COMMAND = [sys.executable, "-c", "from bayesfluid.cli import main; main()"]
+PY_IRT = """
+import sys, pandas
+from py_irt.config import IrtConfig
+from py_irt.dataset import Dataset
+from py_irt.training import IrtModelTrainer
+table = pandas.read_csv(sys.argv[1])
+data = Dataset.from_pandas(table, subject_column=table.columns[0], item_columns=list(table.columns[1:]))
+IrtModelTrainer(config=IrtConfig(model_type="2pl", priors="hierarchical"), data_path=None, dataset=data).train(epochs=1000)
+"""
+
+
+def best(call: Callable[[], object], repeat: int = 30) -> float:
+    return min(timeit.repeat(call, number=1, repeat=repeat))
+
+
+def process(*command: object) -> tuple[float, float]:
+    """A whole process's seconds and peak gigabytes."""
+    start = time.perf_counter()
+    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"Failed: {command}")
+    return time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def likelihood() -> None:
+    correct, rng = common.responses("arc")["correct"].to_numpy().astype("i1"), np.random.default_rng(0)
+    inputs = theta, a, d = pt.dmatrix(), pt.dmatrix(), pt.dvector()
+    point = (
+        rng.normal(size=(len(correct), 1)),
+        rng.lognormal(size=(correct.shape[1], 1)),
+        rng.normal(size=correct.shape[1]),
+    )
+    stock = pm.logp(pm.Bernoulli.dist(logit_p=theta[:, 0, None] * a[:, 0] + d), correct).sum()
+    fused = FusedLikelihood()(correct, np.ones_like(correct), *inputs)[0]
+    compiled = [
+        pm.compile(inputs, [logp, *pytensor.grad(logp, inputs)], mode="NUMBA") for logp in (stock, fused)
+    ]
+    slow, fast = (best(partial(function, *point), 200) * 1e9 / correct.size for function in compiled)
+    print(
+        f"Likelihood and gradient on ARC: stock {slow:.1f} ns a cell, fused {fast:.2f}, ratio {slow / fast:.0f}"
+    )
+    kernel.log_likelihood(correct, np.ones_like(correct), *point, np.zeros(2))
+    code = "".join(kernel._dense_row.inspect_llvm().values())
+    lanes = max(map(int, re.findall(r"fdiv [a-z ]*<(\d+) x float>", code)), default=1)
+    print(f"The kernel works {lanes} cells at a time.")
+
+
+def scaling() -> None:
+    rows, rng = {}, np.random.default_rng(0)
+    for shape, present in [((102, 14042), 1), ((1000, 14042), 1), ((5000, 1000), 1), ((1000, 14042), 0.05)]:
+        trials = (rng.random(shape) < present).astype("i1")
+        point = rng.normal(size=(shape[0], 1)), rng.lognormal(size=(shape[1], 1)), rng.normal(size=shape[1])
+        call = partial(kernel.log_likelihood, trials * (rng.random(shape) < 0.5), trials, *point, np.zeros(2))
+        seconds = best(call, 20)
+        responses = bf.read_responses(np.where(trials, rng.random(shape) < 0.5, np.nan))
+        Settings(draws=10, tune=10).sampler(
+            Design(responses.isel(model=slice(60), item=slice(60)), 1)
+        ).sample()
+        tracemalloc.start()
+        bf.calibrate(responses, folds=0, draws=10, tune=10)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        figures = {
+            "gradient ms": 1e3 * seconds,
+            "ns a cell": 1e9 * seconds / trials.size,
+            "bytes a cell": peak / trials.size,
+        }
+        rows[f"{shape[0]} x {shape[1]}, {present:.0%} full"] = figures
+    common.table("Scaling (memory is the peak of a very short calibration's arrays)", pd.DataFrame(rows).T, 2)
+
+
+def sampling() -> float:
+    sampler = Settings(progressbar=False).sampler(Design(common.responses("arc"), 1))
+    sampler.sample()
+    start = time.perf_counter()
+    draws = sampler.sample()
+    seconds, ess = time.perf_counter() - start, diagnose(*draws)["min_ess"]
+    print(f"ARC samples in {seconds:.1f} s, with a smallest ESS of {ess:.0f}.")
+    return ess / seconds
+
+
+def textbook() -> None:
+    ours, start = sampling(), time.perf_counter()
+    with textbook_model(common.responses("arc")["correct"].to_numpy()):
+        trace = pm.sample(500, tune=400, chains=2, nuts_sampler="nutpie", random_seed=0, progressbar=False)
+    seconds = trace["posterior"].attrs.get("sampling_time", time.perf_counter() - start)
+    ess = min(values.min().item() for values in az.ess(trace["posterior"].to_dataset()).values())
+    print(
+        f"Textbook: {seconds:.0f} s, smallest ESS {ess:.0f}. Ratio of ESS a second: {ours / (ess / seconds):,.0f}"
+    )
+
+
+def commands() -> None:
+    pool, new = (common.data() / f"leaderboard/{part}/arc_challenge.csv.gz" for part in ("pool", "new"))
+    with tempfile.TemporaryDirectory() as folder:
+        bank = Path(folder, "arc.nc")
+        runs = {
+            "calibrate": ["calibrate", pool, "-o", bank, "--folds", 0],
+            "--help": ["--help"],
+            "score": ["score", bank, new],
+        }
+        for name, arguments in runs.items():
+            print(f"{name}: {min(process(*COMMAND, *arguments)[0] for _ in range(2)):.2f} s")
+    if python := os.environ.get("PY_IRT_PYTHON"):
+        print(f"py-irt: {min(process(python, '-c', PY_IRT, pool)[0] for _ in range(2)):.2f} s")
+
+
+def mmlu() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        table, bank = Path(folder, "mmlu.csv"), Path(folder, "mmlu.nc")
+        bf.simulate(102, 14042)["correct"].to_pandas().to_csv(table)
+        seconds, gigabytes = process(*COMMAND, "calibrate", table, "-o", bank, "--folds", 0)
+        print(
+            f"102 x 14,042: {seconds:.0f} s, {gigabytes:.2f} GB, {bf.load_bank(bank, compact=True).convergence}"
+        )
+
+
+def _simulated_bank(n_items: int, dimensions: int) -> tuple[bf.ItemBank, object]:
+    world = bf.simulate(100, n_items, dimensions=dimensions)
+    items = np.column_stack([world["true_slope"], world["true_intercept"]])
+    covariance = np.tile(0.09 * np.eye(dimensions + 1), (n_items, 1, 1))
+    pool = world["true_latent"].to_numpy(), np.zeros((100, dimensions, dimensions))
+    return bf.ItemBank({"scoring": identified(make_scoring(world, (items, covariance), pool))}), world
+
+
+def replay() -> None:
+    bank, world = _simulated_bank(14042, 1)
+    a = world["true_slope"].to_numpy()[:, 0]
+    b, rows = -world["true_intercept"].to_numpy() / a, world["correct"].to_numpy()
+    plain = best(lambda: [plain_fluid(a, b, answers, 100) for answers in rows], 3)
+    ours = best(lambda: bf.replay(bf.ItemBank(bank.groups), world, max_items=100), 3)
+    print(
+        f"100 items for 100 models on 14,042: ours {ours:.2f} s, plain Fluid {plain:.2f} s, ratio {ours / plain:.2f}"
+    )
+    for dimensions in (1, 5):
+        bank, world = _simulated_bank(1000, dimensions)
+        seconds = best(partial(bf.replay, bank, world.isel(model=slice(10)), width=0.01, max_items=100), 3)
+        print(
+            f"One step, with its stopping rule, on 1,000 items in {dimensions} dimension(s): {seconds:.2f} ms"
+        )
+
+
+PARTS = {part.__name__: part for part in (likelihood, sampling, commands, replay, scaling, mmlu, textbook)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="|".join(PARTS))
+    warnings.simplefilter("ignore", bf.BayesfluidWarning)
+    for name in parser.parse_args().parts or list(PARTS)[:-1]:
+        PARTS[name]()
