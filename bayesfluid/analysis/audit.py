@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy.special import expit
 
 from bayesfluid.analysis.evidence import Evidence, family_weights, gather, implied
 from bayesfluid.analysis.flaws import fit_flaws
 from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
 from bayesfluid.bank.scoring import Array
-from bayesfluid.errors import InputError, number, warn
-from bayesfluid.responses import read_responses
+from bayesfluid.errors import InputError, number, some, warn
+from bayesfluid.files import PathLike
+from bayesfluid.responses import read_responses, read_table
 from bayesfluid.responses.read import Source
 
 FEWEST_MODELS = 10
@@ -45,6 +47,16 @@ def _flagged(suspicion: Array, false_flags: float) -> Array:
     """The longest start of a falling list with few enough false flags expected (Newton et al., 2004)."""
     expected = np.cumsum(1 - suspicion) / np.arange(1, len(suspicion) + 1)
     return (expected <= false_flags) & (suspicion > min(LIKELY, 1 - false_flags))
+
+
+def _text(bank: ItemBank, data: xr.Dataset | None, items: PathLike | pd.DataFrame | None) -> Any:
+    """The questions by id, from the last source that has each, or None if there is no source."""
+    known = [d["text"].to_series() for d in (bank.scoring, data) if d is not None and "text" in d.coords]
+    if items is not None:
+        known.append(read_table(items, ["item", "text"]).set_index("item")["text"])
+        if not known[-1].index.isin(bank.items).any():
+            raise InputError(f"The items table names none of the bank's ids, such as {some(bank.items, 3)}.")
+    return pd.concat(known)[lambda text: text != ""].groupby(level=0).last() if known else None
 
 
 def _first_with(keys: "pd.Series[Any]", ids: "pd.Series[str]") -> "pd.Series[str]":
@@ -90,6 +102,7 @@ def audit(
     bank: BankLike,
     responses: Source | None = None,
     *,
+    items: PathLike | pd.DataFrame | None = None,
     flawed_share: float = 0.05,
     false_flags: float = 0.2,
     regraded: bool = False,
@@ -100,8 +113,9 @@ def audit(
     ----------
     bank : ItemBank, path or name
     responses : anything that `read_responses` takes, optional
-        More answers to judge from, and the items' text. A compact bank needs its pool's answers to see
-        downward slopes.
+        More answers to judge from. A compact bank needs its pool's answers to see downward slopes.
+    items : path or pandas.DataFrame, optional
+        A table of `item` and `text`, for a bank that lacks the questions.
     flawed_share : float
         The share of items that you would expect to be flawed, before seeing any answer.
     false_flags : float
@@ -136,10 +150,8 @@ def audit(
             "For a full audit, give the answers of its pool as responses."
         )
     table = table.assign(item=bank.items, benchmark=bank.scoring["benchmark"].to_numpy())
-    for source in (bank.scoring, data):
-        if source is not None and "text" in source.coords:
-            text = table["item"].map(source["text"].to_pandas()).fillna("")
-            table["text"] = text.where(text != "", table.get("text", ""))
+    if (text := _text(bank, data, items)) is not None:
+        table["text"] = table["item"].map(text).fillna("")
     table = table.join(_duplicates(table, evidence.rate)).assign(suspicion=expit(table["log_odds"]))
     table["judged"] = table["n_models"] >= FEWEST_MODELS
     table = table.sort_values(["log_odds", "item"], ascending=[False, True], ignore_index=True)

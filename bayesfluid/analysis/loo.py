@@ -44,7 +44,7 @@ def _loo(bank: ItemBank, answers: xr.Dataset, cells: Array) -> Any:
     good = min(1 - 1 / np.log10(size), 0.7)
     return ELPDDataLOO(
         elpd=elpd.sum(),
-        se=elpd.std() * len(elpd) ** 0.5,
+        se=elpd.std(ddof=1) * len(elpd) ** 0.5,
         p=parameters.sum(),
         n_samples=size,
         n_data_points=len(elpd),

@@ -42,10 +42,15 @@ def audit(
     false_flags: Annotated[
         float, typer.Option(metavar="P", help="The highest expected share of false flags.")
     ] = 0.2,
+    items: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of item and text, to show the questions.")
+    ] = None,
     regraded: Regraded = False,
     output: Output = None,
 ) -> None:
     """List items that may be mislabelled, worst first."""
     data = read(responses) if responses else None
-    table = bf.audit(bank, data, flawed_share=flawed_share, false_flags=false_flags, regraded=regraded)
+    table = bf.audit(
+        bank, data, items=items, flawed_share=flawed_share, false_flags=false_flags, regraded=regraded
+    )
     show_audit(table, output)

@@ -54,7 +54,7 @@ def demo(
     pool, new = world.isel(model=slice(POOL)), world.isel(model=slice(POOL, None))
     planted = world["item"].to_numpy()[world["true_flawed"].to_numpy()]
     for part, path in ((pool, pool_csv), (new, new_csv)):
-        write_csv(part["correct"].to_pandas().reset_index(), path)
+        write_csv(part["correct"].to_series().unstack(sort=False).reset_index(), path)
     say(f"This leaderboard is SIMULATED: {ITEMS} items, {len(planted)} of them with a wrong answer key.")
 
     say(f"\n1. Calibrate on {POOL} models with NUTS. A first run also compiles the model.")

@@ -1,5 +1,7 @@
 """Figures of a bank's items."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -15,6 +17,10 @@ from bayesfluid.plots.canvas import BLUE, GREY, INK, MOST_PANELS, RED, chosen, l
 from bayesfluid.responses.read import Source
 
 FARTHEST, SHORT_TEST = 20, 50
+MARKS: dict[str, dict[str, Any]] = {
+    "anchors": {"facecolors": "none", "edgecolors": INK, "lw": 0.7},
+    "flagged": {"color": RED, "marker": "X", "lw": 0},
+}
 
 
 def place(curves: Curves) -> tuple[Array, Array]:
@@ -103,25 +109,21 @@ def item_map(
     >>> bf.plots.item_map(bank, flagged=bf.audit(bank), anchors=bf.select_anchors(bank, 50))
     """
     bank = use_bank(bank)
-    curves, names, points = bank.curves, chosen(bank, benchmark), np.array(place(bank.curves))
-    given = {"anchors": (anchors, "o", INK), "flagged": (flagged, "X", RED)}
-    marks = {name: item_mask(curves, ids, name) for name, (ids, *_) in given.items() if ids is not None}
+    curves, names, (x, y) = bank.curves, chosen(bank, benchmark), place(bank.curves)
+    given = {"anchors": anchors, "flagged": flagged}
+    marks = {kind: item_mask(curves, ids, kind) for kind, ids in given.items() if ids is not None}
     figure, grid = panels(names, sharex=True, sharey=True)
     for axes, name in zip(grid, names, strict=False):
         own = curves.benchmark == curves.benchmarks.index(name)
         size = np.clip(400 / np.sqrt(own.sum() * len(grid)), 2, 20)
-        axes.scatter(*points[:, own], size, BLUE, alpha=0.4, lw=0, rasterized=True)
+        axes.scatter(x[own], y[own], size, BLUE, alpha=0.4, lw=0, rasterized=True)
         for kind, mask in marks.items():
-            _, marker, colour = given[kind]
-            fill, edge = ("none", colour) if kind == "anchors" else (colour, "none")
-            axes.scatter(
-                *points[:, own & mask], 12 + size, fill, marker=marker, edgecolors=edge, lw=0.7, label=kind
-            )
+            axes.scatter(x[own & mask], y[own & mask], 12 + size, label=kind, **MARKS[kind])
         axes.set_xscale("asinh", linear_width=2)
         ticks = [-FARTHEST, -5, -2, -1, 0, 1, 2, 5, FARTHEST]
         axes.set_xticks(ticks, list(map(str, ticks)))
         axes.minorticks_off()
-        axes.set_xlim(1.2 * points[0].min(initial=-2), 1.2 * points[0].max(initial=2))
+        axes.set_xlim(1.2 * x.min(initial=-2), 1.2 * x.max(initial=2))
     if marks:
         grid[0].legend(frameon=False, loc="upper right")
     return label(figure, "difficulty", "discrimination")

@@ -122,14 +122,8 @@ def backtest(table: pd.DataFrame, *, measure: str = "error", benchmark: str | No
             drawn.append(axes.axhline(value[0], color=GREY, ls=":"))
             continue
         ours, aside = method.startswith(OURS), 1.01 ** (at - len(methods) / 2)
-        style = {
-            "color": colour,
-            "ls": "-" if ours else "--",
-            "lw": 2 if ours else 1,
-            "marker": marker,
-            "ms": 4,
-        }
-        drawn += axes.plot(length * aside, value, **style)
+        line, width = ("-", 2) if ours else ("--", 1)
+        drawn += axes.plot(length * aside, value, marker + line, color=colour, lw=width, ms=4)
         axes.vlines(length * aside, value - error, value + error, colour, lw=0.7)
     axes.set(xscale="log", xlabel="items", ylabel=measure.replace("_", " "))
     axes.set_xticks(lengths, list(map(str, lengths)))

@@ -1,0 +1,108 @@
+import base64
+import json
+from html.parser import HTMLParser
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import bayesfluid as bf
+from bayesfluid.cli import app
+from bayesfluid.report.checks import checks
+
+MARKUP = "<script>alert('$\\frac{$')</script>{{ 7 * 7 }}\"><img src=x>"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text("utf-8"))
+        self.images = {attrs["alt"]: attrs["src"] for tag, attrs in self.tags if tag == "img"}
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def statuses(bank, scores=None):
+    return {check.name: check.status for check in checks(bank, 0.9, None, scores)}
+
+
+def test_a_whole_bank_gets_every_figure_in_one_file(bank, tmp_path):
+    bank.save(tmp_path / "bank.nc")
+    opened = plt.get_fignums()
+    ran = CliRunner().invoke(app, ["report", str(tmp_path / "bank.nc"), "-o", str(tmp_path / "page.html")])
+    assert ran.exit_code == 0, ran.output
+    page = Page(tmp_path / "page.html")
+    assert {"Items", "Information", "Calibration", "Fit", "Convergence", "Energy", "Chains"} < set(
+        page.images
+    )
+    assert all(base64.b64decode(source.split(",")[1])[1:4] == b"PNG" for source in page.images.values())
+    assert all(attrs["href"].startswith("#") for _, attrs in page.tags if "href" in attrs)
+    assert all(model in page.text for model in bank.scoring["model"].values)
+    assert "What error to expect" in page.text
+    assert plt.get_fignums() == opened
+
+
+def test_ids_and_text_stay_text(exact_bank, tmp_path):
+    world = bf.simulate(30, 40, benchmarks=[MARKUP.replace("/", "")], flawed=0.05)
+    world = world.assign_coords(
+        model=[f"{at}{MARKUP}" for at in range(30)], text=("item", [f"{at}? {MARKUP}" for at in range(40)])
+    )
+    with pytest.warns(bf.BayesfluidWarning):
+        bf.write_report(exact_bank(world), tmp_path / "page.html", world)
+    page = Page(tmp_path / "page.html")
+    assert "script" not in dict(page.tags)
+    assert all(source.startswith("data:") for source in page.images.values())
+    assert f"29{MARKUP}" in page.text
+    assert f"{world['true_flawed'].values.argmax()}? {MARKUP}" in page.text
+
+
+def test_an_unconverged_bank_says_so_first_and_still_warns(bank, tmp_path):
+    record = json.dumps(bank.convergence | {"problems": ["9 transitions diverged"]})
+    with pytest.warns(bf.BayesfluidWarning) as caught:
+        bf.write_report(
+            bf.ItemBank({"scoring": bank.scoring.assign_attrs(convergence=record)}), tmp_path / "p.html"
+        )
+    text = Page(tmp_path / "p.html").text
+    assert (
+        text.index("Do not rely") < text.index("9 transitions diverged") < text.index("not cross-validated")
+    )
+    assert "more draws" in text
+    assert [warning.category for warning in caught].count(bf.ConvergenceWarning) == 1
+
+
+def test_an_imported_bank_says_what_it_lacks(tmp_path):
+    bf.write_report(
+        bf.import_bank(pd.DataFrame({"a": [1.0], "b": [0.0]}, index=["q"])), tmp_path / "page.html"
+    )
+    assert "holds no answers to audit" in Page(tmp_path / "page.html").text
+
+
+def test_each_check_can_pass_and_can_fail(bank):
+    scores = pd.DataFrame({"model": ["new"], "benchmark": "sim", "ability": 0.0})
+    assert set(statuses(bank, scores).values()) == {"pass"}
+    assert statuses(bank, scores.assign(ability=9.0))["Range"] == "caution"
+    scoring, validation = bank.scoring, bank.groups["validation"]
+    for name, groups in {
+        "Pool": {"scoring": scoring.isel(model=slice(10))},
+        "Meaning": {"scoring": scoring.assign(pool_accuracy=1 - scoring["pool_accuracy"])},
+        "Savings": {"validation": validation.assign(error=10 * validation["error"])},
+        "Intervals": {"validation": None},
+    }.items():
+        assert statuses(bf.ItemBank(bank.groups | groups))[name] == "caution"
+
+
+def test_bad_input_leaves_an_earlier_page_alone(bank, tmp_path):
+    bank.save(tmp_path / "bank.nc", compact=True)
+    (tmp_path / "new.csv").write_text("model,other/1\nm,1\n")
+    (page := tmp_path / "page.html").write_text("earlier")
+    ran = CliRunner().invoke(
+        app, ["report", str(tmp_path / "bank.nc"), str(tmp_path / "new.csv"), "-o", str(page)]
+    )
+    assert (ran.exit_code, page.read_text()) == (2, "earlier")
+    assert "other/1" in ran.stderr
