@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 import bayesfluid as bf
 from bayesfluid.adaptive.evaluation import replay_one
-from bayesfluid.adaptive.inputs import each_model, on_bank
+from bayesfluid.adaptive.inputs import Recorded, each_model, on_bank
 from bayesfluid.analysis.head_to_head import FEWEST_ITEMS, anytime_score, tell_recorded
 from bayesfluid.parallel import cluster, run_all
 from benchmarks import common
@@ -18,8 +18,7 @@ from benchmarks import common
 ITEMS, SAMPLES = 100, 20
 BINS = {"60-80%": (0.6, 0.8), "80-95%": (0.8, 0.95), "95%+": (0.95, 1.01)}
 MARGIN, PROB, CLOSE = 0.02, 0.9, 0.05
-STRETCHES = np.arange(0.3, 1.005, 0.01)  # Of an interval's width. The last is the test as it is.
-MATCHED_ERRORS = (0.05, 0.02)
+SCORES = np.arange(1, 6, 0.05)  # Boundaries for random items, of which the one with our error rate is kept.
 
 
 def _share(values: np.ndarray, weights: np.ndarray) -> str:
@@ -68,45 +67,48 @@ def calibration(name: str) -> dict[str, str]:
     }
 
 
-def _stops(counts: np.ndarray, mean: np.ndarray, half: np.ndarray, truth: float) -> np.ndarray:
-    """The items asked and whether the verdict is wrong, at each of `STRETCHES`."""
-    half = STRETCHES[:, None] * half
+def _wrong(equivalent: np.ndarray | bool, lead: np.ndarray | float, truth: float) -> np.ndarray:
+    return np.where(equivalent, abs(truth) > MARGIN + 1e-9, lead * truth <= 0)
+
+
+def _ours(bank: bf.ItemBank, a: Recorded, b: Recorded, truth: float, strict: bool) -> list[float]:
+    """The items asked, and whether the verdict is wrong."""
+    duel, count = bf.HeadToHead(bank, margin=MARGIN, prob=PROB, strict=strict), 0
+    while items := duel.ask(max(5, count // 12)):
+        tell_recorded(duel, a, b, items)
+        count += len(items)
+    outcome = duel.result(warn=False)
+    return [count, float(_wrong(outcome.verdict == "equivalent", outcome.difference, truth))]
+
+
+def _random(gaps: np.ndarray, prior_sd: float) -> np.ndarray:
+    """The same for a paired test on items in this order: by our strict boundary, then by each of `SCORES`."""
+    mean, se = _paired_scores(gaps, len(gaps))
+    half = np.vstack([anytime_score(PROB, prior_sd, se) * se, np.outer(SCORES, se)])
     equivalent = np.abs(mean) + half <= MARGIN
-    decided = (equivalent | (np.abs(mean) > half)) & (counts >= FEWEST_ITEMS)
-    decided[:, -1] = True
-    stop = decided.argmax(axis=1)
-    wrong = np.where(
-        equivalent[np.arange(len(stop)), stop], abs(truth) > MARGIN + 1e-9, mean[stop] * truth <= 0
-    )
-    return np.array([counts[stop], wrong])
+    stop = FEWEST_ITEMS - 1 + (equivalent | (np.abs(mean) > half))[:, FEWEST_ITEMS - 1 :].argmax(axis=1)
+    return np.column_stack([stop + 1, _wrong(equivalent[np.arange(len(stop)), stop], mean[stop], mean[-1])])
 
 
 def duels(size: int, name: str) -> np.ndarray:
-    """Over (pair, ours or random, items or wrong, stretch). The first half of the pairs are any, the rest close."""
+    """Over (pair, test, items or wrong). `size` pairs of any kind come first, then as many close ones.
+
+    The tests are ours, ours without `strict`, and the random ones.
+    """
     bank, laid, right = _load(name)
-    models, total, rng = list(each_model(laid)), right.shape[1], np.random.default_rng(0)
-    pairs, accuracy = (
-        rng.permutation(np.transpose(np.triu_indices(len(right), 1))),
-        right.mean(axis=1, dtype=float),
-    )
+    models, accuracy, rng = list(each_model(laid)), right.mean(axis=1, dtype=float), np.random.default_rng(0)
+    pairs = rng.permutation(np.transpose(np.triu_indices(len(right), 1)))
     close, found = pairs[np.abs(np.diff(accuracy[pairs])[:, 0]) <= CLOSE], []
     for a, b in [*pairs[:size], *close[-size:]]:
-        duel, path = bf.HeadToHead(bank, margin=MARGIN, prob=PROB), [(0, 0.0, 1.0)]
-        while items := duel.ask(max(5, path[-1][0] // 12)):
-            tell_recorded(duel, models[a], models[b], items)
-            mean, lower, upper, count = duel._estimate()
-            path.append((count, mean, max(mean - lower, upper - mean)))
-        truth, counts, random = accuracy[a] - accuracy[b], np.arange(1, total + 1), []
-        for _ in range(SAMPLES):
-            mean, se = _paired_scores(rng.permutation(right[a] - right[b]).astype(float), total)
-            score = anytime_score(PROB, 2**0.5 * accuracy.std(), se)
-            random.append(_stops(counts, mean, score * se, truth))
-        found.append([_stops(*np.transpose(path), truth), np.mean(random, axis=0)])
+        gaps = (right[a] - right[b]).astype(float)
+        ours = [_ours(bank, models[a], models[b], gaps.mean(), strict) for strict in (True, False)]
+        random = [_random(rng.permutation(gaps), 2**0.5 * accuracy.std()) for _ in range(SAMPLES)]
+        found.append([*ours, *np.mean(random, axis=0)])
     return np.array(found)
 
 
-def _summary(found: np.ndarray, stretches: list[int]) -> dict[str, float]:
-    (ours, our_errors), (random, random_errors) = (found[:, way, :, at].T for way, at in enumerate(stretches))
+def _summary(found: np.ndarray) -> dict[str, float]:
+    (ours, our_errors), (random, random_errors) = found.transpose(1, 2, 0)
     ratio = ours.mean() / random.mean()
     return {
         "items": ours.mean(),
@@ -130,13 +132,15 @@ def main() -> None:
     for kind, part in {"Any pairs": slice(given.pairs), "Close pairs": slice(given.pairs, None)}.items():
         found = {name: own[part] for name, own in zip(given.names, done, strict=True)}
         found["all"] = np.concatenate(list(found.values()))
-        settings = {f"prob={PROB}": [-1, -1]}
-        for most in MATCHED_ERRORS:  # The narrowest intervals from which each test stays within that error.
-            within = np.maximum.accumulate(found["all"][:, :, 1, ::-1].mean(axis=0), axis=1) <= most
-            settings[f"each tuned to {most:.0%} wrong"] = list(-within.sum(axis=1).clip(1))
-        for label, stretches in settings.items():
-            summaries = {name: _summary(own, stretches) for name, own in found.items()}
-            common.table(f"Head-to-head. {kind}, {label}", pd.DataFrame(summaries).T)
+        errors = found["all"][..., 1].mean(axis=0)
+        matched = 3 + int(np.argmax(errors[3:] <= errors[1]))
+        tests = {
+            "Strict, against the same boundary": [0, 2],
+            "Not strict, against the same error rate": [1, matched],
+        }
+        for label, which in tests.items():
+            summaries = {name: _summary(own[:, which]) for name, own in found.items()}
+            common.table(f"Head-to-head. {kind}. {label}", pd.DataFrame(summaries).T)
 
 
 if __name__ == "__main__":

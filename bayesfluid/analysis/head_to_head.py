@@ -98,8 +98,10 @@ class HeadToHead:
     margin : float, optional
         The largest difference that counts as none: 0.02 by default, or 0.1 for ability.
     prob : float
-        The interval holds the difference at every look with this probability, so at most 1 - prob of the
-        verdicts are wrong, however often you look.
+        At most 1 - prob of the verdicts are wrong, however often you look.
+    strict : bool
+        Whether that bound holds for every pair, however close. If not, the test stops by `compare`'s interval,
+        which takes far fewer items, and the bound holds only on average over pairs as varied as the pool's.
     benchmark : str, optional
         One benchmark of a suite, in place of `overall`.
     max_items, max_cost, costs, exclude, regraded
@@ -123,6 +125,7 @@ class HeadToHead:
         on: str = "accuracy",
         margin: float | None = None,
         prob: float = 0.9,
+        strict: bool = True,
         benchmark: str | None = None,
         max_items: int | None = None,
         max_cost: float | None = None,
@@ -148,8 +151,8 @@ class HeadToHead:
         shared |= {"exclude": closed, "regraded": regraded}
         # These two keep each model's answers. They choose no items.
         self._tests = [AdaptiveTest(self.bank, target=self._target, model=str(m), **shared) for m in models]
-        own = {"on": on, "margin": self._margin, "benchmark": benchmark, "models": list(map(str, models))}
-        self._settings: dict[str, Any] = shared | own
+        own = {"on": on, "margin": self._margin, "strict": bool(strict), "benchmark": benchmark}
+        self._settings: dict[str, Any] = shared | own | {"models": list(map(str, models))}
         self._prior_sd = 2**0.5 * self._tests[0].measurement.belief(self._target)[self._scale].sd
         self._told: dict[str, tuple[tuple[Answer, Answer], tuple[int, int]]] = {}
         self._pending: list[str] = []
@@ -162,7 +165,8 @@ class HeadToHead:
             together = joint([test.measurement for test in self._tests], self._on)[self._scale]
             difference, score = together.difference(np.array([0]), np.array([1])), normal_score(self._prob)
             sd = difference.half_width(score) / score
-            lower, upper = difference.interval(score, anytime_score(self._prob, self._prior_sd, sd) / score)
+            stretch = anytime_score(self._prob, self._prior_sd, sd) / score if self._settings["strict"] else 1
+            lower, upper = difference.interval(score, stretch)
             self._now = difference.mean.item(), lower.item(), upper.item(), int(together.n_shared[0, 1])
         return self._now
 

@@ -1,6 +1,7 @@
 """From single trials to the backtest's table. Validity, variance and saturation are from arXiv 2509.11106."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -115,7 +116,7 @@ def summarise(trials: pd.DataFrame, runs: pd.DataFrame | None = None, prob: floa
     codes, names = pd.factorize(trials["family"], sort=True)
     trials, families = trials.assign(family=codes, validity=_rank_distances(trials)), _resampled(len(names))
     curves = {} if runs is None else dict(list(runs.groupby(KEYS)))
-    draws, counts = {}, {}
+    draws, counts = dict[Any, pd.DataFrame](), dict[Any, set[str]]()
     for key, own in trials.groupby(KEYS, sort=False):
         found = _over_models(own, families, normal_score(prob))
         found |= _over_runs(curves[key]) if key in curves else {}

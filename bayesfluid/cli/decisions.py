@@ -97,6 +97,9 @@ def head_to_head(
     ] = None,
     on: Quantity = "accuracy",
     margin: Margin = None,
+    strict: Annotated[
+        bool, typer.Option(help="Bound the error for close pairs too, not only on average.")
+    ] = True,
     benchmark: Annotated[str | None, typer.Option(metavar="NAME", help="One benchmark of a suite.")] = None,
     output: Output = None,
 ) -> None:
@@ -104,7 +107,7 @@ def head_to_head(
     from bayesfluid.analysis.head_to_head import replay_head_to_head
     from bayesfluid.bank.bank import use_bank
 
-    settings |= {"models": pair, "on": on, "margin": margin, "benchmark": benchmark}
+    settings |= {"models": pair, "on": on, "margin": margin, "strict": strict, "benchmark": benchmark}
     outcome = replay_head_to_head(use_bank(bf.load_bank(bank, compact=True)), read(responses), **settings)
     columns = ["model_a", "model_b", "benchmark", "verdict", "difference", "n_items", "stop_reason"]
     show(outcome.to_frame(), output, columns, f"A minus B in {on}. Equivalent is within {outcome.margin:g}.")

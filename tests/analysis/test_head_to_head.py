@@ -43,6 +43,14 @@ def test_a_clear_lead_is_called_early(exact, on):
     assert won.a.items == won.b.items
 
 
+def test_without_strict_it_stops_sooner_and_by_compares_interval(exact):
+    a, b = model(exact, 0.5, 0), model(exact, 0, 1)
+    quick = play(bf.HeadToHead(exact, strict=False), a, b)
+    compared = bf.compare(exact, [quick.a, quick.b], on="accuracy").iloc[0]
+    assert quick.difference_lower == pytest.approx(compared["difference_lower"])
+    assert quick.n_items < play(bf.HeadToHead(exact), a, b).n_items
+
+
 def test_twins_are_equivalent_before_the_items_run_out(exact):
     twin = model(exact, 0, 0)
     outcome = play(bf.HeadToHead(exact, margin=0.03), twin, twin)
@@ -97,8 +105,8 @@ def test_budgets_pending_items_and_failures(exact):
     assert duel.pending == first + second
     for item in duel.pending:
         duel.tell(item, True, None if item == first[0] else False)
-    assert len(extra := duel.ask(3)) == 1
-    duel.tell(extra[0], 2, 1, trials=3)
+    [extra] = duel.ask(3)
+    duel.tell(extra, 2, 1, trials=3)
     outcome = duel.result()
     assert (outcome.verdict, outcome.stop_reason, outcome.n_items) == ("undecided", "max_items", 5)
     assert (outcome.a.n_items, outcome.b.n_failed) == (6, 1)
