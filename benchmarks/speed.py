@@ -39,7 +39,8 @@ from py_irt.dataset import Dataset
 from py_irt.training import IrtModelTrainer
 table = pandas.read_csv(sys.argv[1])
 data = Dataset.from_pandas(table, subject_column=table.columns[0], item_columns=list(table.columns[1:]))
-IrtModelTrainer(config=IrtConfig(model_type="2pl", priors="hierarchical"), data_path=None, dataset=data).train(epochs=1000)
+config = IrtConfig(model_type="2pl", priors="hierarchical")
+IrtModelTrainer(config=config, data_path=None, dataset=data).train(epochs=1000)
 """
 
 

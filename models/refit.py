@@ -11,7 +11,10 @@ import bayesfluid as bf
 from benchmarks import common
 
 FOLDER = Path(__file__).parent
-PREDICTION = "Zhang, Dorner and Hardt, [benchmark-prediction](https://github.com/socialfoundations/benchmark-prediction) at 2e98c82 (MIT)"
+PREDICTION = (
+    "Zhang, Dorner and Hardt in "
+    "[benchmark-prediction](https://github.com/socialfoundations/benchmark-prediction) at 2e98c82 (MIT)"
+)
 BANKS = {
     "arc_challenge": {
         "pool": "arc",

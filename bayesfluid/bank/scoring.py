@@ -56,6 +56,17 @@ def rates(responses: xr.Dataset) -> Array:
     return responses["correct"].to_numpy() / np.where(trials > 0, trials, np.float32("nan"))
 
 
+def mean_slopes(items: Array, pool: Array, benchmarks: Array) -> Array:
+    """Each benchmark's mean slope, weighted by the variance of the pool's answers.
+
+    That is the direction in which its accuracy rises. Items that all solve or all fail would only add noise.
+    """
+    pool = pool if len(pool) else np.zeros((1, pool.shape[1]))
+    logits = pool.astype("f4") @ items[:, :-1].T.astype("f4") + items[:, -1].astype("f4")
+    weight = (1 - np.tanh(logits / 2) ** 2).mean(axis=0, dtype=float)[:, None] + 1e-9
+    return by_benchmark(weight * items[:, :-1], benchmarks) / by_benchmark(weight, benchmarks)
+
+
 def make_scoring(
     responses: xr.Dataset, items: tuple[Array, Array], pool: tuple[Array, Array], **given: Any
 ) -> xr.Dataset:
@@ -73,7 +84,7 @@ def make_scoring(
         "rekeyed": np.zeros(len(benchmarks), bool),
         "latent_mean": np.zeros(dimensions),
         "latent_covariance": np.eye(dimensions),
-        "direction": by_benchmark(items[0][:, :-1], benchmarks),
+        "direction": mean_slopes(items[0], pool[0], benchmarks),
         "offset_sd": np.zeros(len(scales)),
         "pool_latent": pool[0].astype("f4"),
         "pool_covariance": pool[1].astype("f4"),

@@ -18,10 +18,12 @@ from bayesfluid.irt.design import Design
 from bayesfluid.parallel import run_all
 
 MODELS_A_DIMENSION, ITEMS_A_DIMENSION = 5, 10
-MODELS_A_CHOSEN_DIMENSION = 15  # With fewer, a dimension describes one family, and NUTS mixes slowly.
+MODELS_A_CHOSEN_DIMENSION = 10  # With fewer, a dimension describes one family, and NUTS mixes slowly.
 MAX_DIMENSIONS = 20
 CANDIDATES = (1, 2, 3, 5, 8)
-WORTH = 0.003  # The share of held-out log loss that a larger model must save.
+WORTH = 0.003  # The share of held-out log loss that more dimensions must save.
+# Spare dimensions widen what a test leaves open, and predicted accuracy gains from that more than log loss shows.
+SPARE_UP_TO, SPARE_LOSS = 5, 0.01
 SCREENED_ITEMS, SCREENED_MODELS, GIVEN_ITEMS = 2000, 400, 300
 
 
@@ -61,7 +63,10 @@ def _best(design: Design, candidates: list[int], executor: Executor | None, prog
     label = "Choosing dimensions" if progressbar else None
     losses = run_all(partial(_held_out_loss, replace(design, responses=sample)), jobs, executor, label)
     totals = np.reshape(losses, (len(candidates), -1)).sum(axis=1)
-    return candidates[np.argmax(totals <= totals.min() * (1 + WORTH))]
+    excess = dict(zip(candidates, totals / totals.min() - 1, strict=True))
+    needed = min(count for count in candidates if excess[count] <= WORTH)
+    spare = [count for count in candidates if count <= SPARE_UP_TO and excess[count] <= SPARE_LOSS]
+    return max([needed, *spare]) if needed > 1 else 1
 
 
 def dimensioned(

@@ -79,8 +79,8 @@ class Link:
         """The bank's scoring group with these draws' items in it."""
         size, extra, onto = self.old.sizes["dimension"], self.design.free, block_diag(self._onto, 1)
         (mean, covariance), responses = item_moments(posterior), self.design.responses
-        unknown = np.zeros((responses.sizes["model"], size + extra))
-        pool = (unknown, unknown[:, :, None] * unknown[:, None])
+        latent = posterior["latent"].to_numpy().mean(axis=(0, 1)) @ self._onto
+        pool = (latent, np.zeros((*latent.shape, size + extra)))
         new = make_scoring(responses, (mean @ onto, onto.T @ covariance @ onto), pool, offset_sd=[OFFSET_SD])
         wide, kept = (
             _padded(self.old.drop_vars("covariance"), extra),

@@ -37,7 +37,9 @@ def calibrate(
     read: Read,
     settings: Given,
     output: BankOutput,
-    dimensions: Annotated[str, typer.Option(metavar="N|auto", help="Dimensions that all items share.")] = "1",
+    dimensions: Annotated[
+        str, typer.Option(metavar="N|auto", help="Latent dimensions. At least one a benchmark is used.")
+    ] = "1",
     kind: Annotated[Literal["2pl", "rasch"], typer.Option(help="rasch gives all items one slope.")] = "2pl",
     compact: Compact = False,
     scheduler: Scheduler = None,
