@@ -28,7 +28,7 @@ from .calibration.first import build_model as build_model
 from .calibration.first import calibrate as calibrate
 from .calibration.growth import extend as extend
 from .calibration.growth import refresh as refresh
-from .calibration.growth import revise as revise
+from .calibration.revision import revise as revise
 from .errors import BayesfluidError as BayesfluidError
 from .errors import BayesfluidWarning as BayesfluidWarning
 from .errors import ConvergenceWarning as ConvergenceWarning

@@ -15,24 +15,22 @@ METHODS = ("variance", "kmeans", "discrimination", "random")
 POINTS = 40
 
 
-def _typical_models(curves: Curves, benchmark: int, pool: Array) -> Array:
+def _typical_models(curves: Curves, benchmark: int) -> Array:
     """Positions that span the pool, or the prior if the pool is small."""
-    if len(pool) < 10:
+    if len(curves.pool) < 10:
         noise = np.random.default_rng(0).standard_normal((POINTS, len(curves.prior_mean)))
         return curves.prior_mean + noise @ np.linalg.cholesky(curves.prior_covariance).T
-    order = np.argsort(pool @ curves.ability[benchmark])
-    return pool[order[np.unique(np.linspace(0, len(order) - 1, POINTS).round().astype(int))]]
+    order = np.argsort(curves.pool @ curves.ability[benchmark])
+    return curves.pool[order[np.unique(np.linspace(0, len(order) - 1, POINTS).round().astype(int))]]
 
 
-def least_variance(
-    curves: Curves, benchmark: int, allowed: Array, size: int, pool: Array | None = None
-) -> Array:
+def least_variance(curves: Curves, benchmark: int, allowed: Array, size: int) -> Array:
     """Add, one by one, the item that most shrinks the variance of accuracy, summed over typical models.
 
     Each shorter set is the start of the longer ones.
     """
     members = curves.members[benchmark]
-    points = _typical_models(curves, benchmark, curves.pool if pool is None else pool)
+    points = _typical_models(curves, benchmark)
     covariance = np.repeat(curves.prior_covariance[None], len(points), axis=0)
     ahead = forecast(curves, points, 0 * covariance)
     slope, rise, residual = curves.slope[members], ahead.rise[:, members], ahead.variance[:, members]

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesfluid.adaptive.inputs import Items, item_costs, item_ids, item_mask, usable
+from bayesfluid.adaptive.inputs import Items, benchmark_positions, item_costs, item_mask, usable
 from bayesfluid.adaptive.measure import Measurement, make_result, warn_about
 from bayesfluid.adaptive.posterior import Answers, Posterior
 from bayesfluid.adaptive.result import Result
@@ -106,10 +106,7 @@ class AdaptiveTest:
             raise InputError(
                 "Fluid's rule needs a bank of one benchmark and one dimension, and aims at ability."
             )
-        names = curves.benchmarks if benchmarks is None else item_ids(benchmarks)
-        self._tested = sorted(
-            {curves.benchmarks.index(one_of("benchmark", n, curves.benchmarks)) for n in names}
-        )
+        self._tested = benchmark_positions(curves, benchmarks)
         self._members = curves.benchmark == np.arange(len(curves.benchmarks))[:, None]
         self._open = self._members[self._tested].any(axis=0)
         if items is not None:
@@ -175,7 +172,8 @@ class AdaptiveTest:
 
     def _reason(self, benchmark: int) -> str | None:
         waiting = any(self._members[benchmark, item] for item in self._pending)
-        return self._settled(benchmark) or (None if waiting else self._out_of_items(benchmark))
+        settled, out = self._settled(benchmark), None if waiting else self._out_of_items(benchmark)
+        return out or settled if settled == "unreachable" else settled or out
 
     @property
     def done(self) -> bool:

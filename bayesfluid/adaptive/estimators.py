@@ -34,7 +34,7 @@ def _trust_in_anchors(now: Measurement) -> Array:
     held_out = (
         now.bank.group("validation")["error"].sel(selection="random").reindex(scale=now.curves.benchmarks)
     )
-    error = np.abs(held_out).mean("replay").to_pandas().ffill(axis="columns").iloc[:, -1].to_numpy()
+    error = pd.DataFrame(abs(held_out).mean("replay").to_numpy()).ffill(axis="columns").to_numpy()[:, -1]
     if np.isnan(error).any():
         raise InputError("gp-irt needs a cross-validated error for every benchmark, and this bank lacks one.")
     pool = now.bank.scoring["pool_accuracy"]

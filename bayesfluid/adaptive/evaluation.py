@@ -8,7 +8,15 @@ import pandas as pd
 import xarray as xr
 
 from bayesfluid.adaptive.asking import AdaptiveTest
-from bayesfluid.adaptive.inputs import Items, Recorded, each_model, item_mask, on_bank
+from bayesfluid.adaptive.inputs import (
+    Items,
+    Recorded,
+    benchmark_positions,
+    each_model,
+    item_ids,
+    item_mask,
+    on_bank,
+)
 from bayesfluid.adaptive.lockstep import planned
 from bayesfluid.adaptive.measure import Measurement, make_result, warn_about
 from bayesfluid.adaptive.result import Result, as_frame
@@ -79,6 +87,8 @@ def replay_one(
     curves, present = bank.curves, (recorded.trials > 0) | (recorded.failed > 0)
     if items is not None:
         present &= item_mask(curves, items, "items")
+    if (benchmarks := settings.get("benchmarks")) is not None:
+        present &= np.isin(curves.benchmark, benchmark_positions(curves, benchmarks))
     if not present.any():
         now = Measurement(bank, recorded.answers.take(slice(0)), prob=settings.get("prob", 0.9))
         return make_result(now, model=recorded.model, reasons=["exhausted"] * len(curves.benchmarks))
@@ -131,9 +141,13 @@ def replay(
     """
     bank, size = use_bank(bank), whole_number("batch_size", batch_size, 1)
     laid = on_bank(bank, responses, exclude, regraded)
+    for name in ("items", "benchmarks"):  # An iterator would serve only the first model.
+        if settings.get(name) is not None:
+            settings[name] = item_ids(settings[name])
     if "cost" in laid and settings.get("costs") is None:
-        settings["costs"] = laid["cost"].to_pandas().dropna().to_dict() or None
+        settings["costs"] = laid["cost"].to_series().dropna().to_dict() or None
     models = zip(each_model(laid), _plans(bank, laid, size, settings), strict=True)
     results = [replay_one(bank, recorded, size, plan=plan, **settings) for recorded, plan in models]
     warn_about(results)
-    return as_frame(results).assign(items=[p.items for r in results for p in (*r.benchmarks.values(), r)])
+    asked = [part.items for result in results for part in (*result.benchmarks.values(), result)]
+    return as_frame(results).assign(items=pd.Series(asked))

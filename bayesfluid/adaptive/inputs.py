@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from bayesfluid.adaptive.posterior import Answers
 from bayesfluid.bank.bank import ItemBank
 from bayesfluid.bank.curves import Curves
 from bayesfluid.bank.scoring import Array
-from bayesfluid.errors import InputError, some, warn
+from bayesfluid.errors import InputError, one_of, some, warn
 from bayesfluid.responses import read_responses, read_table
 from bayesfluid.responses.protocol import differences
 from bayesfluid.responses.read import Source
@@ -22,6 +23,8 @@ type Items = Iterable[str] | pd.DataFrame | os.PathLike[str]
 
 def item_ids(items: Items) -> list[str]:
     """Ids from a list, from one id, or from a table's `item` column. Of an audit, the flagged ones."""
+    if isinstance(items, str) and Path(items).suffix and os.path.isfile(items):  # noqa: PTH113  It never raises.
+        items = Path(items)
     if isinstance(items, pd.DataFrame | os.PathLike):
         table = read_table(items, ["item"])
         if "flagged" in table:
@@ -45,6 +48,11 @@ def item_mask(curves: Curves, items: Items, name: str) -> Array:
             )
         warn(f"{len(unknown):,} ids in {name} are not in the bank: {some(unknown)}.")
     return mask
+
+
+def benchmark_positions(curves: Curves, names: Iterable[str] | None) -> list[int]:
+    chosen = curves.benchmarks if names is None else item_ids(names)
+    return sorted({curves.benchmarks.index(one_of("benchmark", name, curves.benchmarks)) for name in chosen})
 
 
 def usable(curves: Curves, present: Array, exclude: Items | None, regraded: bool) -> Array:
@@ -85,6 +93,11 @@ class Recorded(NamedTuple):
         return Answers(items, self.right[items].astype(float), self.trials[items].astype(float))
 
 
+def warn_of_silence(laid: xr.Dataset) -> None:
+    if len(silent := laid["model"].to_numpy()[~laid["trials"].to_numpy().any(axis=1)]):
+        warn(f"{some(silent)} answered none of the items that count, so the estimates are only the prior.")
+
+
 def on_bank(
     bank: ItemBank, responses: Source, exclude: Items | None = None, regraded: bool = False
 ) -> xr.Dataset:
@@ -96,12 +109,11 @@ def on_bank(
     facts = {"text": "", "prompt_hash": "", "cost": np.nan, "benchmark": ""}
     counts = data[[name for name in ("correct", "trials", "failed") if name in data]]
     laid = counts.reindex(item=bank.scoring["item"].to_numpy(), fill_value=dict.fromkeys(counts, 0) | facts)
-    answered = present & laid["trials"].to_numpy().any(axis=0)
-    laid = laid * xr.DataArray(~answered | usable(curves, answered, exclude, regraded), dims="item")
+    given = present & laid.to_dataarray().to_numpy().any(axis=(0, 1))
+    laid = laid * xr.DataArray(usable(curves, given, exclude, regraded), dims="item")
     if not laid["trials"].any():
         raise InputError("The responses hold no usable answer to any item of the bank.")
-    if len(silent := laid["model"].to_numpy()[~laid["trials"].to_numpy().any(axis=1)]):
-        warn(f"{some(silent)} answered none of the bank's items, so the estimates are only the prior.")
+    warn_of_silence(laid)
     return laid.assign_coords(benchmark=bank.scoring["benchmark"].variable).assign_attrs(data.attrs)
 
 

@@ -1,5 +1,6 @@
 """Turn one model's answers into estimates, and those into a result."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -137,6 +138,10 @@ def make_result(
         model in pool.tolist()
     )
     notes += [mixture.symptom] * (mixture.misfit >= REPORTED_MISFIT)
+    if len(answers.items) and answers.trials.mean() > 1.5 * json.loads(bank.scoring.settings).get(
+        "trials", 1
+    ):
+        notes += ["has more trials an item than the pool had: if repeats agree, its intervals are too narrow"]
     parts = []
     for scale, name in enumerate(measurement.scales):
         within = slice(scale, scale + 1) if scale < count else slice(None)

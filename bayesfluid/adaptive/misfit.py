@@ -51,7 +51,7 @@ def weigh(curves: Curves, answers: Answers, posterior: Posterior) -> Mixture:
     if curves.points or not len(answers.items):
         return trusting(posterior)
     start = Posterior(
-        *(np.repeat(moment[None], len(_SHARE), axis=0) for moment in (posterior.mean, posterior.covariance))
+        np.tile(posterior.mean, (len(_SHARE), 1)), np.tile(posterior.covariance, (len(_SHARE), 1, 1))
     )
     fits, evidence = normal_fit(curves, answers, start, (_SHARE, _RATE))
     fits.mean[0], fits.covariance[0] = posterior.mean, posterior.covariance

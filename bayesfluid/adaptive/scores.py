@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesfluid.adaptive.estimators import ESTIMATORS, anchor_weights, reestimated
-from bayesfluid.adaptive.inputs import Items, Recorded, each_model, on_bank
+from bayesfluid.adaptive.inputs import Items, Recorded, each_model, on_bank, warn_of_silence
 from bayesfluid.adaptive.measure import Measurement, make_result, warn_about
 from bayesfluid.adaptive.posterior import fit_posterior
 from bayesfluid.adaptive.result import Result, as_frame
@@ -72,6 +72,7 @@ def score(
         laid = laid * xr.DataArray(weights > 0, dims="item")
         if not laid["trials"].any():
             raise InputError("The responses hold no answer to any of the anchors.")
+        warn_of_silence(laid)
     results = [
         _result(Measurement(bank, recorded.answers, selection, prob), recorded, estimator, weights)
         for recorded in each_model(laid)

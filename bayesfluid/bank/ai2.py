@@ -9,7 +9,7 @@ from bayesfluid.bank.scoring import identified, make_scoring
 from bayesfluid.errors import InputError, some
 from bayesfluid.files import PathLike
 from bayesfluid.responses import read_table, write_csv
-from bayesfluid.responses.table import make_responses
+from bayesfluid.responses.table import no_answers
 
 
 def import_bank(
@@ -41,9 +41,8 @@ def import_bank(
             f"Item {table['item'].iloc[row]!r} has {name} = {table[name].iloc[row]!r}, which is not a usable number."
         )
     a, b = numbers.to_numpy(float).T
-    nothing = np.zeros((1, len(a)), int)
     groups = [benchmark] * len(a) if benchmark else table.get("benchmark")
-    responses = make_responses(nothing, nothing, ["none"], table["item"], benchmarks=groups).isel(model=[])
+    responses = no_answers(table["item"], benchmarks=groups)
     if len(names := pd.unique(responses["benchmark"].to_numpy())) > 1:
         raise InputError(
             f"The ids name several benchmarks ({some(names)}), and such a file holds one fit. "

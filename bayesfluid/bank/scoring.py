@@ -33,7 +33,7 @@ JSON_ATTRS = ("protocol", "convergence", "settings", "ancestry")
 
 def moments(draws: Array) -> tuple[Array, Array]:
     """Each row's mean and covariance, from draws over (chain, draw, row, parameter)."""
-    rows = draws.reshape(-1, *draws.shape[2:]).transpose(1, 0, 2)
+    rows = draws.reshape(len(draws) * draws.shape[1], *draws.shape[2:]).transpose(1, 0, 2)
     mean = rows.mean(axis=1, dtype=float)
     centred = rows - mean[:, None].astype(rows.dtype)
     return mean, (centred.mT @ centred).astype(float) / (rows.shape[1] - 1)

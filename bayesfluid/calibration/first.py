@@ -96,6 +96,7 @@ def fit_bank(
         "tune": int(sampler.tune),
     }
     used |= {"draws": fit.posterior.sizes["draw"], "chains": fit.posterior.sizes["chain"]}
+    used["trials"] = responses["trials"].sum().item() / np.count_nonzero(responses["trials"])
     scoring = identified(
         scoring,
         kind=kind,

@@ -1,13 +1,11 @@
-"""New banks on an old scale: `extend`, `refresh` and `revise`."""
+"""New banks on an old scale: `extend` and `refresh`."""
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from bayesfluid.adaptive.anchors import least_variance
-from bayesfluid.adaptive.inputs import Items, item_ids, item_mask, on_bank
+from bayesfluid.adaptive.inputs import Items, item_mask, on_bank
 from bayesfluid.analysis.drift import shifts
 from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
 from bayesfluid.bank.scoring import Array
@@ -18,11 +16,10 @@ from bayesfluid.calibration.positions import laid_on, positions, without_offsets
 from bayesfluid.calibration.records import finished, merged, without_facts
 from bayesfluid.calibration.refit import recalibrate
 from bayesfluid.calibration.settings import Settings
-from bayesfluid.calibration.validation import updated
 from bayesfluid.errors import InputError, one_of, some, warn
 from bayesfluid.responses import read_responses
+from bayesfluid.responses.protocol import differences
 from bayesfluid.responses.read import Source
-from bayesfluid.responses.table import make_responses
 
 METHODS = ("fixed", "concurrent")
 FEWEST_ANCHORS, MOST_ANCHORS = (
@@ -36,11 +33,16 @@ def _screened(bank: ItemBank, more: xr.Dataset, regraded: bool) -> xr.Dataset:
     old = more.isel(item=more.indexes["item"].isin(bank.items))
     if old["trials"].any():
         on_bank(bank, old.isel(model=old["trials"].any("item")), regraded=regraded)
+    # New items of an old benchmark should have been run as its old ones were.
+    joining = more.drop_sel(item=old["item"].to_numpy())
+    joining = joining.isel(item=joining["benchmark"].isin(bank.benchmarks))
+    for sentence in differences(joining.assign_attrs(protocol=bank.scoring.protocol), joining):
+        warn(sentence)
     stale = more.indexes["item"].isin(np.array(bank.items)[bank.curves.rekeyed & (not regraded)])
     return more.isel(item=~stale)
 
 
-def _link_each(
+def link_each(
     bank: ItemBank, responses: xr.Dataset, items: Array, held: Array, settings: Settings
 ) -> ItemBank:
     """Link `items` a benchmark at a time. Those that are done help to hold the scale for the rest."""
@@ -105,19 +107,23 @@ def extend(
     if method == "concurrent":
         return reviewed(recalibrate(bank, responses, "extend", settings))
     _warn_of_drift(_drifted(bank, responses))
-    grown = _link_each(bank, responses, items, np.array(bank.items, object), settings)
+    grown = link_each(bank, responses, items, np.array(bank.items, object), settings)
     return reviewed(finished(bank, grown, responses, "extend", method=method, added=len(items)))
 
 
-def _default_anchors(bank: ItemBank, responses: xr.Dataset, answered: Array, drifted: Array) -> Array:
-    """Informative items that the pool has both solved and failed, and that the new models answer as expected."""
+def _default_anchors(bank: ItemBank, answered: Array, drifted: Array) -> Array:
+    """Items that the pool has both solved and failed, and that the new models answer as expected.
+
+    They are spread over all slopes. Holding the steepest would flatten the rest, and stretch the scale.
+    """
     curves, old = bank.curves, bank.responses
     placed = (old["correct"].any("model") & (old["correct"] < old["trials"]).any("model")).to_numpy()
-    anchors, models = np.zeros(len(answered), bool), positions(bank, responses)[0]
-    for at, members in enumerate(curves.members):
-        allowed = placed & (2 * answered >= max(answered[members].max(), 1)) & ~np.isin(curves.ids, drifted)
-        size = np.clip(allowed[members].sum() // 4, FEWEST_ANCHORS, MOST_ANCHORS)
-        anchors[least_variance(curves, at, allowed, size, models)] = True
+    sound, anchors = placed & ~np.isin(curves.ids, drifted), np.zeros(len(answered), bool)
+    for members, along in zip(curves.members, curves.ability, strict=True):
+        allowed = members[sound[members] & (2 * answered[members] >= max(answered[members].max(), 1))]
+        size = min(np.clip(len(allowed) // 4, FEWEST_ANCHORS, MOST_ANCHORS), len(allowed))
+        order = allowed[np.argsort(curves.slope[allowed] @ along)]
+        anchors[order[((np.arange(size) + 0.5) / max(size, 1) * len(order)).astype(int)]] = True
     return anchors
 
 
@@ -149,7 +155,7 @@ def refresh(
     bank : ItemBank or path
     more : anything that `read_responses` takes
     anchors : list of ids, or a table with `item`, optional
-        The items to keep as they are. By default, up to 100 informative ones a benchmark.
+        The items to keep as they are. By default, a quarter of each benchmark, up to 100.
     method, regraded, **sampling
         As for `extend`.
 
@@ -158,6 +164,8 @@ def refresh(
     >>> fresh = bf.refresh(bank, "this_years_models.csv")
     """
     bank, settings, method = use_bank(bank), Settings.of(sampling), one_of("method", method, METHODS)
+    if method == "concurrent" and anchors is not None:
+        raise InputError("Concurrent calibration refits every item, so it takes no anchors.")
     old, more = bank.responses, answering(read_responses(more))
     responses = merged(bank, answering(on_bank(bank, more, regraded=regraded)))
     before = old["trials"].reindex(model=responses["model"].to_numpy(), fill_value=0).to_numpy()
@@ -168,7 +176,7 @@ def refresh(
         return reviewed(recalibrate(bank, responses, "refresh", settings))
     ids, drifted = np.array(bank.items, object), _drifted(bank, responses)
     held = (
-        _default_anchors(bank, responses, answered, drifted)
+        _default_anchors(bank, answered, drifted)
         if anchors is None
         else item_mask(bank.curves, anchors, "anchors")
     )
@@ -177,70 +185,6 @@ def refresh(
     fresh = responses.drop_sel(model=old["model"].to_numpy())
     if fresh.sizes["model"] and not fresh["trials"].isel(item=held).any():
         raise InputError("Nothing links the new models to the bank: they answered none of the anchors.")
-    grown = _link_each(_with_prior_of(bank, responses.isel(item=held)), responses, items, ids[held], settings)
+    grown = link_each(_with_prior_of(bank, responses.isel(item=held)), responses, items, ids[held], settings)
     details = {"method": method, "anchors": ids[held].tolist(), "estimated": len(items)}
     return reviewed(finished(bank, grown, responses, "refresh", **details))
-
-
-def _without(bank: ItemBank, dropped: Array) -> ItemBank:
-    if dropped.all():
-        raise InputError("That would drop every item of the bank.")
-    groups = {name: g.isel(item=~dropped, missing_dims="ignore") for name, g in bank.groups.items()}
-    benchmarks, validation = bank.scoring["benchmark"].to_numpy(), bank.groups.get("validation")
-    for name in pd.unique(benchmarks[dropped]):
-        validation = updated(validation, name, None)
-    gone = list(set(benchmarks) - set(benchmarks[~dropped]))
-    groups["scoring"] = groups["scoring"].drop_sel(scale=gone)
-    return ItemBank(
-        groups
-        | {"validation": None if validation is None else validation.drop_sel(scale=gone, errors="ignore")}
-    )
-
-
-def _changed(bank: ItemBank, regraded: xr.Dataset) -> Array:
-    """The items that were regraded, less those on which every answer is as the bank has it."""
-    given = regraded["trials"].to_numpy() > 0
-    if "observed_data" not in bank.groups:
-        return given.any(axis=0)
-    old = bank.groups["observed_data"].reindex(model=regraded["model"].to_numpy(), fill_value=0)
-    both = given & (old["trials"].to_numpy() > 0)
-    differs = (both & (old["correct"].to_numpy() != regraded["correct"].to_numpy())).any(axis=0)
-    return given.any(axis=0) & (differs | ~both.any(axis=0))
-
-
-def revise(bank: BankLike, *, drop: Items = (), rekeyed: Source | None = None, **sampling: Any) -> ItemBank:
-    """Drop items, or estimate re-keyed ones again, on the same scale.
-
-    Later answers to a re-keyed item are left out, with a warning, unless they are declared `regraded`.
-
-    Parameters
-    ----------
-    bank : ItemBank, path or name
-    drop : list of ids, or a table with `item`
-        An audit stands for its flagged items.
-    rekeyed : anything that `read_responses` takes, optional
-        Answers graded under the corrected keys. Items whose answers are as the bank has them stay as they are.
-    **sampling
-        As for `extend`.
-
-    Examples
-    --------
-    >>> mended = bf.revise(bank, drop=["quiz/7"], rekeyed="regraded.csv")
-    """
-    bank, settings = use_bank(bank), Settings.of(sampling | {"folds": 0})
-    drop = item_ids(drop)
-    if unknown := [item for item in drop if item not in bank.curves.position]:
-        raise InputError(f"Cannot drop {some(unknown)}: the bank's ids are like {some(bank.items, 3)}.")
-    ids, dropped = np.array(bank.items, object), item_mask(bank.curves, drop, "drop")
-    nothing = np.zeros((1, len(ids)), int)
-    changed, more = np.zeros(len(ids), bool), make_responses(nothing, nothing, ["none"], ids).isel(model=[])
-    if rekeyed is not None:
-        more = answering(on_bank(bank, rekeyed, regraded=True))
-        changed = _changed(bank, more) & ~dropped
-    if not (dropped | changed).any():
-        warn("Nothing is dropped and no answer differs from the bank's, so it is unchanged.")
-        return bank
-    responses = merged(bank, more.isel(item=~dropped), ids[changed])
-    grown = _link_each(_without(bank, dropped), responses, ids[changed], ids[~changed & ~dropped], settings)
-    details = {"dropped": ids[dropped].tolist(), "rekeyed": ids[changed].tolist()}
-    return use_bank(finished(bank, grown, responses, "revise", **details))

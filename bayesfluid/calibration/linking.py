@@ -18,6 +18,7 @@ from bayesfluid.calibration.validation import cross_validate, updated
 from bayesfluid.errors import InputError, some, warn
 from bayesfluid.irt.convergence import converge, worst_of
 from bayesfluid.irt.design import Design
+from bayesfluid.responses.table import ITEM_FACTS
 
 OFFSET_SD = 0.5  # In logits. A few linking models cannot show how far others stray on a new benchmark.
 MOST_CARRIED, MOST_NEW = 4, 3  # Dimensions for a new benchmark, which keeps the cost of an addition level.
@@ -126,6 +127,20 @@ def _shaped_like(group: xr.Dataset, old: xr.Dataset) -> xr.Dataset:
     return picked.assign_coords({dim: old[dim] for dim in sample})
 
 
+def _same_slope(bank: ItemBank, benchmark: str) -> dict[str, float]:
+    """The prior that gives new items of a Rasch benchmark the slope of its old ones, before the softplus."""
+    if bank.scoring.kind != "rasch" or benchmark not in bank.benchmarks:
+        return {}
+    slope = bank.scoring["direction"].sel(scale=benchmark).item()
+    return {"slope_mean": float(np.log(np.expm1(2 * slope)) / 2)}
+
+
+def _fair(bank: ItemBank, responses: xr.Dataset, benchmark: str) -> Array:
+    """The models that can test a known benchmark: those that did not shape it, and answered most of it."""
+    own = responses["trials"].to_numpy()[:, responses["benchmark"].to_numpy() == benchmark]
+    return ~responses.indexes["model"].isin(bank.scoring.indexes["model"]) & ((own > 0).mean(axis=1) > 0.75)
+
+
 def _check_links(bank: ItemBank, held: xr.Dataset, benchmark: str) -> None:
     counts = np.count_nonzero(held["trials"], axis=1)
     counts = np.where(held.indexes["model"].isin(bank.scoring.indexes["model"]), len(bank.items), counts)
@@ -134,6 +149,11 @@ def _check_links(bank: ItemBank, held: xr.Dataset, benchmark: str) -> None:
             f"Nothing links these items of {benchmark!r} to the bank: no model that answered them "
             f"({some(held['model'].to_numpy(), 3)}) is in its pool or answered any item that it keeps fixed. "
             "Have them answer the bank's anchors, or check that model names and item ids match the bank's."
+        )
+    if not counts.all():
+        warn(
+            f"{some(held['model'].to_numpy()[counts == 0])} are not in the bank's pool and answered none of its "
+            "fixed items. They join it as new models and link nothing: check their names."
         )
     if np.count_nonzero(counts) < FEWEST_LINKS or counts.sum() < THIN_LINK:
         warn(
@@ -145,6 +165,7 @@ def _check_links(bank: ItemBank, held: xr.Dataset, benchmark: str) -> None:
 def link(bank: ItemBank, responses: xr.Dataset, items: Array, held: Array, settings: Settings) -> ItemBank:
     """Estimate `items`, all of one benchmark. Models outside the pool are placed by their answers to `held`."""
     responses = in_fixed_order(responses.isel(model=responses["trials"].sel(item=items).any("item")))
+    responses = responses.drop_vars(ITEM_FACTS, errors="ignore")
     answers, fixed = (responses.isel(item=responses.indexes["item"].isin(ids)) for ids in (items, held))
     benchmark, (n_models, n_items) = answers["benchmark"].item(0), answers["trials"].shape
     _check_links(bank, fixed, benchmark)
@@ -155,12 +176,11 @@ def link(bank: ItemBank, responses: xr.Dataset, items: Array, held: Array, setti
     )
     basis, (mean, covariance) = _basis(bank, benchmark, 1 if rasch else carried), positions(bank, fixed)
     prior = (mean @ basis.T, basis @ covariance @ basis.T + 1e-6 * np.eye(len(basis)))
-    step = Link(bank.scoring, Design(answers, free, rasch, carried=prior), basis)
+    step = Link(bank.scoring, Design(answers, free, rasch, _same_slope(bank, benchmark), prior), basis)
     sampler = settings.sampler(step.design)
     with threadpool_limits(1):
         fit = converge(sampler, settings.persist)
-    # The pool has already shaped a known benchmark's other items, so only other models can test it fairly.
-    fair = ~(responses.indexes["model"].isin(bank.scoring.indexes["model"]) & known)
+    fair = _fair(bank, responses, benchmark) if known else np.ones(n_models, bool)
     enough = fair.sum() >= FEWEST_MODELS and len(set(responses["family"].to_numpy()[fair])) >= FEWEST_FAMILIES
     folds = settings.folds if enough or not known else 0
     validation = cross_validate(sampler, step.scoring, responses, [benchmark], folds, settings.executor, fair)

@@ -12,14 +12,14 @@ from bayesfluid.bank.scoring import Array, by_benchmark, identified, rates
 from bayesfluid.calibration.positions import cohort, normal_draws, without_offsets
 from bayesfluid.errors import InputError
 from bayesfluid.responses.protocol import protocols_of
-from bayesfluid.responses.table import ITEM_FACTS, make_responses
+from bayesfluid.responses.table import ITEM_FACTS, make_responses, no_answers
 
 _BY_MODEL = ["pool_latent", "pool_covariance"]
 
 
 def _first_known(name: str, sources: list[xr.Dataset], ids: pd.Index, unknown: Any = "") -> Array:
     """A coordinate's value for each id, from the first source that knows it."""
-    known = [source[name].to_pandas() for source in sources if name in source.coords]
+    known = [source[name].to_series() for source in sources if name in source.coords]
     values = pd.concat([series[series.notna() & (series != "")] for series in known])
     return values[~values.index.duplicated()].reindex(ids, fill_value=unknown).to_numpy()
 
@@ -49,16 +49,16 @@ def merged(bank: ItemBank, more: xr.Dataset, replaced: Array | None = None) -> x
     facts = {
         name: unknown for name, unknown in ITEM_FACTS.items() if any(name in source for source in sources)
     }
-    return make_responses(
-        *np.maximum(old, new),
-        ids["model"],
-        ids["item"],
-        benchmarks=_first_known("benchmark", sources, ids["item"]),
-        families=_first_known("family", sources, ids["model"]),
-        facts={name: _first_known(name, sources, ids["item"], unknown) for name, unknown in facts.items()},
-        protocols={k: v for k, v in protocols_of(more).items() if k not in bank.benchmarks}
-        | dict(protocols_of(bank.scoring)),
-    )
+    added = {name: facts for name, facts in protocols_of(more).items() if name not in bank.benchmarks}
+    known: dict[str, Any] = {
+        "benchmarks": _first_known("benchmark", sources, ids["item"]),
+        "facts": {name: _first_known(name, sources, ids["item"], unknown) for name, unknown in facts.items()},
+        "protocols": added | dict(protocols_of(bank.scoring)),
+    }
+    if not len(ids["model"]):
+        return no_answers(ids["item"], **known)
+    (correct, trials), families = np.maximum(old, new), _first_known("family", sources, ids["model"])
+    return make_responses(correct, trials, ids["model"], ids["item"], families=families, **known)
 
 
 def without_facts(bank: ItemBank) -> ItemBank:
@@ -86,14 +86,9 @@ def finished(parent: ItemBank, grown: ItemBank, responses: xr.Dataset, step: str
         if latent is not None:
             latent = np.concatenate([latent, normal_draws(*placed, latent.shape[:2], 0)], axis=2)
     benchmarks = responses["benchmark"].to_numpy()
-    accuracy = xr.DataArray(
-        by_benchmark(rates(responses).T, benchmarks).T,
-        {"model": responses["model"], "scale": pd.unique(benchmarks)},
-    )
-    accuracy, before = (
-        a.reindex(model=responses["model"].to_numpy(), scale=scoring["scale"].to_numpy()).to_numpy()
-        for a in (accuracy, scoring["pool_accuracy"])
-    )
+    means = pd.DataFrame(by_benchmark(rates(responses).T, benchmarks).T, columns=pd.unique(benchmarks))
+    accuracy = means[grown.benchmarks].to_numpy()
+    before = scoring["pool_accuracy"].reindex(model=responses["model"].to_numpy()).to_numpy()
     if "observed_data" not in parent.groups:
         accuracy = np.where(np.isnan(before), accuracy, before)
     values = {

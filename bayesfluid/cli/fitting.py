@@ -118,21 +118,27 @@ def revise(
             metavar="ITEM|FILE", help="An item to drop, or a file of them, such as an audit. Repeatable."
         ),
     ] = None,
+    rekeyed: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ITEM|FILE", help="A re-keyed item, if the answers do not show which. Repeatable."
+        ),
+    ] = None,
     compact: Compact = False,
 ) -> None:
     """Drop items, or estimate re-keyed ones again, on the same scale."""
     from bayesfluid.adaptive.inputs import item_ids
 
-    old = bf.load_bank(bank)
-    named = [
-        text if text in old.curves.position or not Path(text).is_file() else Path(text) for text in drop or []
-    ]
-    dropped = [item for entry in named for item in item_ids(entry)]
-    _write(
-        bf.revise(old, drop=dropped, rekeyed=read(responses) if responses else None, **settings),
-        output,
-        compact,
+    dropped, named = (
+        [item for entry in entries or [] for item in item_ids(entry)] for entries in (drop, rekeyed)
     )
+    old, regraded = bf.load_bank(bank), read(responses) if responses else None
+    new = bf.revise(old, drop=dropped, rekeyed=regraded, items=named or None, **settings)
+    if new is not old:
+        note(
+            f"Dropped {len(new.ancestry[-1]['dropped']):,} items and re-keyed {len(new.ancestry[-1]['rekeyed']):,}."
+        )
+    _write(new, output, compact)
 
 
 @app.command()

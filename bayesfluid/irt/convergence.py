@@ -62,9 +62,12 @@ def diagnose(posterior: xr.Dataset, sample_stats: xr.Dataset) -> dict[str, Any]:
     names, extremes = [], []
     for name, variable in posterior.drop_vars(_REPEATED, errors="ignore").items():
         draws = variable.to_numpy().reshape(*variable.shape[:2], -1)
-        for start in range(0, draws.shape[-1], 512):
+        varying = (
+            np.flatnonzero(np.ptp(draws, axis=(0, 1)) != 0) if name == "slope" else range(draws.shape[-1])
+        )
+        for start in range(0, len(varying), 512):  # A prior can fix the slopes.
             names.append(str(name))
-            extremes.append(_extremes(draws[..., start : start + 512]))
+            extremes.append(_extremes(draws[..., varying[start : start + 512]]))
     (rhat, ess), of_items = np.array(extremes, float).T, ["item" in posterior[name].dims for name in names]
     least = float(ess.min()), float(ess[of_items].min())
     return _described(float(rhat.max()), names[rhat.argmax()], *least, int(sample_stats["diverging"].sum()))

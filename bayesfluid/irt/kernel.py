@@ -115,6 +115,11 @@ def _nonzero_bits(_: Any, cells: Any, start: Any) -> tuple[Any, Any]:
     return types.uint64(cells, start), compare
 
 
+@intrinsic
+def _count_bits(_: Any, bits: Any) -> tuple[Any, Any]:
+    return types.uint64(bits), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
 @njit(**_INNER)
 def _sparse_row(correct: Array, trials: Array, theta: Array, d_theta: Array, scratch: Any) -> float:
     """As `_dense_row`, on a packed copy of the cells that have trials."""
@@ -123,17 +128,26 @@ def _sparse_row(correct: Array, trials: Array, theta: Array, d_theta: Array, scr
     whole = len(trials) // 64 * 64
     for start in range(0, whole, 64):
         bits = _nonzero_bits(trials, start)
-        while bits:
-            found[count] = start + np.int64(trailing_zeros(bits))
-            bits, count = bits & (bits - one), count + one
+        at, count = count, count + _count_bits(bits)
+        # Eight at a time, needed or not: a branch on each bit would be mispredicted, and cost more.
+        while True:
+            for k in range(8):
+                found[at + np.uint64(k)] = start + np.int64(trailing_zeros(bits))
+                bits &= bits - one
+            at += np.uint64(8)
+            if not bits:
+                break
     for j in range(whole, len(trials)):
         found[count] = j
         count += np.uint64(trials[j] != 0)
     size = np.int64(count)
     for j in range(size):
         answers[0, j], answers[1, j] = correct[found[j]], trials[found[j]]
-        for k in range(tile.shape[1]):
-            few[0, k, j], few[1, k, j] = tile[0, k, found[j]], 0
+    for k in range(tile.shape[1]):
+        for j in range(size):
+            few[0, k, j] = tile[0, k, found[j]]
+        for j in range(size):
+            few[1, k, j] = 0
     padded = (size + 15) // 16 * 16  # Whole vectors; the padding has no trials.
     for j in range(size, padded):
         answers[0, j] = answers[1, j] = 0

@@ -1,7 +1,8 @@
 """The responses Dataset: how it is built and what makes it valid."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ DIMS = ("model", "item")
 ITEM_FACTS: dict[str, Any] = {"text": "", "cost": np.nan, "prompt_hash": ""}
 
 
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # HDF5 holds neither NUL nor half a surrogate pair.
+
+
 def benchmark_of(item: str) -> str:
     """The benchmark that an item's id implies."""
     prefix, slash, _ = item.partition("/")
@@ -31,9 +35,10 @@ def family_of(model: str) -> str:
 
 def _strings(values: Iterable[object]) -> NDArray[np.object_]:
     plain = np.asarray(values).tolist() if hasattr(values, "__array__") else values
-    return np.array(
-        [v if type(v) is str else "" if v is None or v != v else str(v) for v in plain], dtype=object
-    )
+    texts = [v if type(v) is str else "" if v is None or v != v else str(v) for v in plain]
+    if _UNSTORABLE.search("".join(texts)):
+        texts = [_UNSTORABLE.sub("\ufffd", text) for text in texts]
+    return np.array(texts, dtype=object)
 
 
 def _ids(values: Iterable[object], kind: str) -> NDArray[np.object_]:
@@ -129,6 +134,12 @@ def make_responses(
         coords[name] = ("item", np.asarray(values, dtype=float) if name == "cost" else _strings(values))
     variables = {name: (DIMS, values) for name, values in counts.items()}
     return xr.Dataset(variables, coords, {"protocol": dump_protocols(protocols or {})})
+
+
+def no_answers(items: Collection[object], **known: Any) -> xr.Dataset:
+    """Responses of no model, with what `make_responses` takes about the items."""
+    nothing = np.zeros((1, len(items)), int)
+    return make_responses(nothing, nothing, ["none"], items, **known).isel(model=[])
 
 
 def checked(data: xr.Dataset) -> xr.Dataset:

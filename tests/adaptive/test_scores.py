@@ -53,7 +53,7 @@ def test_an_empty_cell_is_never_wrong(bank, new):
     assert set(bf.replay(bank, table, max_items=50)["stop_reason"]) == {"exhausted"}
 
 
-@pytest.mark.filterwarnings("ignore:.*broken prompt")
+@pytest.mark.filterwarnings("ignore:.*(broken prompt|more trials)")
 def test_accuracy_is_the_mean_of_item_rates(truth, new):
     repeated = new.copy(deep=True)
     repeated["trials"][:, :100], repeated["correct"][:, :100] = 4, 3 * new["correct"][:, :100]
@@ -76,6 +76,20 @@ def test_a_model_without_answers_gets_the_prior_and_a_warning(truth, new):
     for measure in (bf.score, bf.replay):
         with pytest.warns(bf.BayesfluidWarning, match="answered none"):
             assert measure(truth, table).loc[0, ["ability", "predicted"]].tolist() == [0, True]
+
+
+def test_more_trials_than_the_pool_had_are_noted(bank, new):
+    with pytest.warns(bf.BayesfluidWarning, match="more trials an item"):
+        bf.score(bank, new.isel(model=[0], item=slice(3)) * 4)
+
+
+def test_every_model_is_replayed_on_the_items_and_benchmarks_chosen(bank_suite, world_suite):
+    table = world_suite["correct"].to_pandas()[60:63].astype(float)
+    table.iloc[0, :80] = np.nan
+    rows = bf.replay(bank_suite, table, benchmarks=["code"], items=iter(bank_suite.items[70:90]), width=0.01)
+    assert rows["n_items"].tolist()[::3] == [0, *rows["n_items"].tolist()[5::3]]
+    assert (rows["n_items"][3::3] >= 5).all()
+    assert not rows["n_items"][1::3].any()
 
 
 def test_another_protocol_warns(truth, new):

@@ -89,7 +89,7 @@ def stronger(scale, world):
 def test_a_stronger_cohort_linked_by_30_anchors_is_placed_there(bank, stronger):
     ability, old, harder = stronger
     linking = old[bf.select_anchors(bank, 30)["item"]].join(harder)
-    grown = bf.extend(bank, linking, folds=0)
+    grown = bf.extend(bank, linking)
     rows = bf.score(grown, linking)
     assert rows["ability"].mean() == pytest.approx(ability.mean(), abs=0.25)
     assert ((rows["ability_lower"] < ability) & (ability < rows["ability_upper"])).mean() >= 0.8
@@ -98,18 +98,22 @@ def test_a_stronger_cohort_linked_by_30_anchors_is_placed_there(bank, stronger):
     assert grown.responses["trials"].sum() == 60 * 200 + 30 * 130
 
 
-def test_refresh_gives_unsolved_items_real_difficulties(bank, stronger, scale):
+def test_refresh_gives_unsolved_items_real_difficulties(bank, stronger, scale, world):
     fresh = bf.refresh(bank, stronger[1], folds=0)
     anchors, (before, after) = (
         fresh.ancestry[-1]["anchors"],
         (bf.item_parameters(b).set_index("item") for b in (bank, fresh)),
     )
     assert len(anchors) >= 20
+    new = world.isel(model=slice(60, 100))
+    assert np.polyfit(*(bf.score(b, new)["ability"] for b in (bank, fresh)), 1)[0] == pytest.approx(
+        1, abs=0.06
+    )
     pd.testing.assert_frame_equal(after.loc[anchors], before.loc[anchors])
-    hard, truth = bank.responses["correct"].mean("model").values < 0.15, -scale[2] / scale[1]
+    hard, truth = bank.responses["correct"].mean("model").values < 0.25, -scale[2] / scale[1]
     errors = [np.abs(table["difficulty"] - truth)[hard].mean() for table in (before, after)]
     widths = [table.eval("difficulty_upper - difficulty_lower")[hard].mean() for table in (before, after)]
-    assert errors[1] < errors[0]
+    assert errors[1] < 0.25
     assert widths[1] < 0.75 * widths[0]
     assert (fresh.scale_id, fresh.scoring.sizes["model"]) == (bank.scale_id, 90)
     assert fresh.scoring["pool_latent"][60:].mean() == pytest.approx(stronger[0].mean(), abs=0.25)
@@ -140,6 +144,16 @@ def test_rekeyed_items_are_estimated_again_and_old_grades_are_not_scored(bank, w
         with pytest.warns(bf.BayesfluidWarning, match="answer key"):
             assert measure(mended, new)["n_items"][0] == 198
         assert measure(mended, new, regraded=True)["n_items"][0] == 199
+
+
+def test_new_models_anchors_are_not_taken_for_re_keys(bank_rasch, world):
+    regraded = world.isel(model=slice(60, 70), item=slice(30))
+    for old, answers in ((bank_rasch, regraded), (bf.ItemBank({"scoring": bank_rasch.scoring}), world)):
+        with pytest.raises(bf.InputError, match="Name them"):
+            bf.revise(old, rekeyed=answers)
+    mended = bf.revise(bank_rasch, rekeyed=regraded, items=["sim/3"])
+    assert mended.scoring["n_models"].values[2:5].tolist() == [60, 10, 60]
+    assert np.ptp(mended.scoring["slope"].values) < 1e-5
 
 
 def test_dropping_a_benchmark(bank_suite, world_suite, tmp_path):
@@ -174,12 +188,17 @@ def test_what_cannot_grow_a_bank_names_the_cause(bank, second, stronger):
         bf.extend(bank, second, drawz=3)
 
 
-def test_an_imported_bank_grows_with_few_models(bank, world, second, tmp_path):
+def test_an_imported_bank_grows_by_new_models_and_keeps_the_items_facts(bank, world, second, tmp_path):
     bf.export_bank(bank, tmp_path / "a.csv")
     with warnings.catch_warnings(action="ignore"):
+        imported = bf.revise(bf.import_bank(tmp_path / "a.csv"), drop="sim/1")
+        facts = pd.DataFrame({"item": ["two/0", "sim/0"], "text": ["Why\0?", "How?"], "cost": [2, 3]})
         grown = bf.extend(
-            bf.import_bank(tmp_path / "a.csv"), [world.isel(model=slice(6)), second.iloc[:6]], draws=100
+            imported, bf.read_responses(world.isel(model=slice(16)), second.iloc[:16], items=facts)
         )
+    grown.save(tmp_path / "a.nc")
+    kept = bf.load_bank(tmp_path / "a.nc").scoring.sel(item=["two/0", "sim/0"])
+    assert (kept["text"].values.tolist(), kept["cost"].values.tolist()) == (["Why\ufffd?", "How?"], [2, 3])
     rows = bf.score(grown, second.iloc[60:, :30]).query("benchmark == 'two'")
     assert np.abs(rows["accuracy"] - second.iloc[60:].mean(axis=1).values).mean() < 0.07
 

@@ -1,0 +1,33 @@
+"""Files that a release wrote. Never regenerate them: every later release must open them whole."""
+
+from pathlib import Path
+
+import pytest
+
+import bayesfluid as bf
+
+HERE = Path(__file__).parent
+
+
+def test_a_bank_of_format_1():
+    bank = bf.load_bank(HERE / "bank-1.nc")
+    assert (bank.bank_id, bank.scale_id) == ("6d0f6703c5a6d563", "c4d0255c7e0b7770")
+    assert (bank.benchmarks, [step["step"] for step in bank.ancestry]) == (
+        ["sim", "two"],
+        ["calibrate", "extend"],
+    )
+    assert bank.curves.slope[0].tolist() == pytest.approx([1.2811779, 0, 0])
+    assert bank.curves.intercept[-1] == pytest.approx(0.23463157)
+    assert bank.responses["correct"].sum() == 278
+    assert bank.trace["posterior"]["slope"].shape == (2, 4, 12, 2)
+    assert set(bf.expected_errors(bank)["n_models"]) == {20}
+
+
+def test_a_saved_test_of_format_1():
+    test = bf.AdaptiveTest.resume(HERE / "bank-1.nc", HERE / "test-1.json")
+    result = test.result()
+    assert (result.model, result.items, result.n_failed) == ("acme/small", ["sim/5", "two/10", "two/11"], 1)
+    assert (result.answers, result.intervals) == ([(1, 1), (0, 1), (1, 1)], "cross-validated")
+    assert [result.ability.mean, result.accuracy.mean] == pytest.approx([0.294, 0.620], abs=0.01)
+    assert len(rest := test.ask(99)) == 5
+    assert "sim/0" not in rest
