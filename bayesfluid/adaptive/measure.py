@@ -83,7 +83,7 @@ class Measurement:
         if (quantity, trust) not in self.beliefs:
             curves, mixture = self.curves, trusting(self.posterior) if trust else self.mixture
             if quantity == "ability":
-                found = abilities(curves, mixture)
+                found = abilities(curves, self.answers, mixture)
             elif quantity == "accuracy":
                 found = accuracies(curves, self.answers, mixture, item_weights(curves))
             else:

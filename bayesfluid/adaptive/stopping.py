@@ -1,5 +1,6 @@
 """When a test has asked enough."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -49,7 +50,8 @@ class Rules:
             elif width is not None and aim.upper - aim.lower <= width:
                 reason = "width"
             elif width is not None and self.target == "ability":
-                shrinks = least_sd() / now.belief("ability", trust=True)[benchmark].sd
+                belief = now.belief("ability", trust=True)[benchmark]
+                shrinks = math.hypot(least_sd(), belief.fresh_sd) / math.hypot(belief.sd, belief.fresh_sd)
                 if shrinks * NEAR_THE_FLOOR < 1 or (aim.upper - aim.lower) * shrinks <= width:
                     return None
                 reason = "unreachable"

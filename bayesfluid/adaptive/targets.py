@@ -42,7 +42,7 @@ class Belief(NamedTuple):
     """A quantity's raw posterior.
 
     Ability is normal. An accuracy is `known` plus a fraction of `rest`, and that fraction is normal on the
-    arcsine scale, which keeps it within its bounds. Sampling error, `fresh_sd`, is never widened.
+    arcsine scale, which keeps it within its bounds. `fresh_sd` is never widened: it is the error of drawing the items, or of linking them.
     """
 
     mean: float
@@ -89,12 +89,27 @@ def _mixed_sd(mixture: Mixture, means: Array, variances: Array, centre: Array) -
     return np.sqrt(np.maximum(mixture.weight @ (variances + (means - centre) ** 2), variances[0]))
 
 
-def abilities(curves: Curves, mixture: Mixture) -> list[Belief]:
+def link_sd(curves: Curves, answers: Answers, mean: Array) -> Array:
+    """By benchmark, the error in ability that linked items share, so that no number of answers removes it."""
+    if curves.link is None:
+        return np.zeros(len(curves.benchmarks))
+    slope, benchmark = curves.slope[answers.items], curves.benchmark[answers.items]
+    chance, along = sigmoid(slope @ mean + curves.intercept[answers.items]), curves.ability[benchmark]
+    information = answers.trials * chance * (1 - chance) * np.vecdot(slope, along) ** 2
+    centre, shift_sd, stretch_sd = curves.link[answers.items].T
+    error = information * np.hypot(shift_sd, stretch_sd * (along @ mean - centre))
+    return np.bincount(benchmark, error, len(curves.ability)) / (
+        1 + np.bincount(benchmark, information, len(curves.ability))
+    )
+
+
+def abilities(curves: Curves, answers: Answers, mixture: Mixture) -> list[Belief]:
     """By benchmark, then overall. A misfit widens ability and leaves it where the bank puts it."""
     along = with_overall(curves.ability)
     means = mixture.mean @ along.T
     sd = _mixed_sd(mixture, means, np.vecdot(along @ mixture.covariance, along), means[0])
-    return list(map(Belief, means[0].tolist(), sd.tolist()))
+    rows = np.column_stack([means[0], sd, with_overall(link_sd(curves, answers, mixture.mean[0])[:, None])])
+    return [Belief(mean, own, fresh_sd=shared) for mean, own, shared in rows.tolist()]
 
 
 def accuracies(curves: Curves, answers: Answers, mixture: Mixture, weights: Array) -> list[Belief]:

@@ -50,6 +50,7 @@ class Curves:
         self.simple = ~self.slope[:, 1:].any(axis=1)  # Items that load on the first dimension alone.
         self.rekeyed = scoring["rekeyed"].to_numpy().astype(bool)
         self.cost = scoring["cost"].to_numpy() if "cost" in scoring else np.full(len(self.ids), np.nan)
+        self.link = scoring["link_error"].to_numpy() if "link_error" in scoring else None
         self._covariance = scoring["covariance"].to_numpy() * (not points)
         self._item_pairs, self._latent_pairs = (
             np.triu_indices(self.dimensions + 1),

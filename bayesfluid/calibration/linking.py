@@ -12,7 +12,7 @@ from bayesfluid.bank.bank import ItemBank
 from bayesfluid.bank.scoring import Array, identified, item_moments, make_scoring, moments
 from bayesfluid.calibration.dimensions import ITEMS_A_DIMENSION, most_dimensions
 from bayesfluid.calibration.pool import THIN_LINK, in_fixed_order
-from bayesfluid.calibration.positions import main_direction, positions
+from bayesfluid.calibration.positions import anchor_sd, main_direction, positions
 from bayesfluid.calibration.settings import Settings
 from bayesfluid.calibration.validation import cross_validate, updated
 from bayesfluid.errors import InputError, some, warn
@@ -22,8 +22,8 @@ from bayesfluid.responses.table import ITEM_FACTS
 
 OFFSET_SD = 0.5  # In logits. A few linking models cannot show how far others stray on a new benchmark.
 MOST_CARRIED, MOST_NEW = 4, 3  # Dimensions for a new benchmark, which keeps the cost of an addition level.
-FEWEST_LINKS = 5
-_BY_ITEM = ["slope", "intercept", "covariance", "n_models", "rekeyed"]
+FEWEST_LINKS, FEWEST_TO_POOL = 5, 20
+_BY_ITEM = ["slope", "intercept", "covariance", "n_models", "rekeyed", "link_error"]
 
 
 def _basis(bank: ItemBank, benchmark: str, most: int) -> Array:
@@ -59,6 +59,7 @@ class Link:
     old: xr.Dataset
     design: Design
     basis: Array
+    anchor_sd: float
 
     @property
     def _onto(self) -> Array:
@@ -74,6 +75,15 @@ class Link:
         ids = old.indexes["item"].append(new.indexes["item"]).unique()
         return xr.concat([old.drop_sel(item=new["item"].to_numpy(), errors="ignore"), new], "item").sel(
             item=ids
+        )
+
+    def _link_error(self, posterior: xr.Dataset) -> Array:
+        """Where the linking models stand, and how much their draws shift and stretch together."""
+        draws = posterior["latent"].to_numpy()[..., 0].reshape(-1, posterior.sizes["model"])
+        away = draws.mean(axis=0) - draws.mean()
+        stretch = draws @ away / (away @ away + 0.1)
+        return np.array(
+            [draws.mean(), np.hypot(draws.mean(axis=1).std(), self.anchor_sd), stretch.std()], "f4"
         )
 
     def scoring(self, posterior: xr.Dataset) -> xr.Dataset:
@@ -93,6 +103,9 @@ class Link:
             mean, covariance = moments(posterior["latent"].to_numpy()[:, :, linked, -extra:])
             wide["latent_covariance"][size:, size:] = wide["pool_covariance"][:, size:, size:] = np.eye(extra)
             wide["pool_latent"][row, size:], wide["pool_covariance"][row, size:, size:] = mean, covariance
+        new["link_error"] = ("item", "link"), np.tile(self._link_error(posterior), (len(new["item"]), 1))
+        if "link_error" not in wide:
+            wide["link_error"] = ("item", "link"), np.zeros((len(wide["item"]), 3), "f4")
         scales = wide[["direction", "offset_sd"]]
         if new["scale"].item() not in scales["scale"]:
             scales = xr.concat([scales, new[["direction", "offset_sd"]]], "scale")
@@ -127,12 +140,15 @@ def _shaped_like(group: xr.Dataset, old: xr.Dataset) -> xr.Dataset:
     return picked.assign_coords({dim: old[dim] for dim in sample})
 
 
-def _same_slope(bank: ItemBank, benchmark: str) -> dict[str, float]:
-    """The prior that gives new items of a Rasch benchmark the slope of its old ones, before the softplus."""
-    if bank.scoring.kind != "rasch" or benchmark not in bank.benchmarks:
-        return {}
-    slope = bank.scoring["direction"].sel(scale=benchmark).item()
-    return {"slope_mean": float(np.log(np.expm1(2 * slope)) / 2)}
+def _priors(bank: ItemBank, benchmark: str, n_items: int) -> dict[str, float]:
+    """Fixed spreads where the items are too few to learn them, and a Rasch benchmark's one slope."""
+    priors = (
+        {} if n_items >= FEWEST_TO_POOL else {"slope_sd": 0.6, "intercept_sd": 2.0, "intercept_trend": 0.0}
+    )
+    if bank.scoring.kind == "rasch" and benchmark in bank.benchmarks:
+        slope = bank.scoring["direction"].sel(scale=benchmark).item()
+        priors["slope_mean"] = float(np.log(np.expm1(2 * slope)) / 2)  # Before the softplus.
+    return priors
 
 
 def _fair(bank: ItemBank, responses: xr.Dataset, benchmark: str) -> Array:
@@ -176,7 +192,15 @@ def link(bank: ItemBank, responses: xr.Dataset, items: Array, held: Array, setti
     )
     basis, (mean, covariance) = _basis(bank, benchmark, 1 if rasch else carried), positions(bank, fixed)
     prior = (mean @ basis.T, basis @ covariance @ basis.T + 1e-6 * np.eye(len(basis)))
-    step = Link(bank.scoring, Design(answers, free, rasch, _same_slope(bank, benchmark), prior), basis)
+    design = Design(answers, free, rasch, _priors(bank, benchmark, n_items), prior)
+    # The more of the link rests on the pool's own models, the less the anchors' errors matter.
+    precision, new = 1 / prior[1][:, 0, 0], ~fixed.indexes["model"].isin(bank.scoring.indexes["model"])
+    step = Link(
+        bank.scoring,
+        design,
+        basis,
+        anchor_sd(bank, fixed, mean, basis[0]) * (precision @ new) / precision.sum(),
+    )
     sampler = settings.sampler(step.design)
     with threadpool_limits(1):
         fit = converge(sampler, settings.persist)

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from bayesfluid.adaptive.inputs import each_model
-from bayesfluid.adaptive.posterior import fit_posterior
+from bayesfluid.adaptive.posterior import Answers, fit_posterior
+from bayesfluid.adaptive.targets import link_sd
 from bayesfluid.bank.bank import ItemBank
 from bayesfluid.bank.curves import Curves
 from bayesfluid.bank.scoring import Array
@@ -81,6 +82,24 @@ def positions(bank: ItemBank, responses: xr.Dataset) -> tuple[Array, Array]:
     if (row < 0).any():
         mean[row < 0], covariance[row < 0] = cohort(bank.scoring, responses.isel(model=row < 0))
     return mean, covariance
+
+
+def anchor_sd(bank: ItemBank, responses: xr.Dataset, mean: Array, along: Array) -> float:
+    """The error in ability that new models share, because they were placed by the same uncertain items."""
+    curves, new = bank.curves, ~responses.indexes["model"].isin(bank.scoring.indexes["model"])
+    if not new.any():
+        return 0.0
+    trials, centre = (
+        laid_on(bank.scoring, responses)["trials"].to_numpy()[new].sum(axis=0),
+        mean[new].mean(axis=0),
+    )
+    chance, slope = curves.chance(centre), curves.slope @ along
+    pull, noise = (
+        trials * chance * (1 - chance) * slope,
+        curves.logits(centre, 0 * curves.prior_covariance)[2],
+    )
+    earlier = link_sd(curves, Answers(np.arange(len(trials)), trials, trials), centre).max()
+    return float(np.hypot(np.sqrt(pull**2 @ noise) / max(pull @ slope, 1), earlier))
 
 
 def without_offsets(curves: Curves, mean: Array, covariance: Array) -> tuple[Array, Array]:

@@ -53,7 +53,7 @@ def test_an_empty_cell_is_never_wrong(bank, new):
     assert set(bf.replay(bank, table, max_items=50)["stop_reason"]) == {"exhausted"}
 
 
-@pytest.mark.filterwarnings("ignore:.*(broken prompt|more trials)")
+@pytest.mark.filterwarnings("ignore:.*(as with|as when|more trials)")
 def test_accuracy_is_the_mean_of_item_rates(truth, new):
     repeated = new.copy(deep=True)
     repeated["trials"][:, :100], repeated["correct"][:, :100] = 4, 3 * new["correct"][:, :100]

@@ -91,10 +91,11 @@ def test_a_stronger_cohort_linked_by_30_anchors_is_placed_there(bank, stronger):
     linking = old[bf.select_anchors(bank, 30)["item"]].join(harder)
     grown = bf.extend(bank, linking)
     rows = bf.score(grown, linking)
-    assert rows["ability"].mean() == pytest.approx(ability.mean(), abs=0.25)
-    assert ((rows["ability_lower"] < ability) & (ability < rows["ability_upper"])).mean() >= 0.8
+    # All share the error of the anchors, whose sd this far from the pool is about 0.16.
+    assert rows["ability"].mean() == pytest.approx(ability.mean(), abs=0.4)
+    assert ((rows["ability_lower"] < ability) & (ability < rows["ability_upper"])).mean() >= 0.75
     assert set(rows["intervals"]) == {"inherited"}
-    assert bf.item_parameters(grown)["difficulty"][200:].mean() == pytest.approx(2, abs=0.3)
+    assert bf.item_parameters(grown)["difficulty"][200:].mean() == pytest.approx(2, abs=0.45)
     assert grown.responses["trials"].sum() == 60 * 200 + 30 * 130
 
 

@@ -27,7 +27,7 @@ def test_a_saved_test_of_format_1():
     test = bf.AdaptiveTest.resume(HERE / "bank-1.nc", HERE / "test-1.json")
     result = test.result()
     assert (result.model, result.items, result.n_failed) == ("acme/small", ["sim/5", "two/10", "two/11"], 1)
-    assert (result.answers, result.intervals) == ([(1, 1), (0, 1), (1, 1)], "cross-validated")
+    assert (result.answers, result.intervals) == ([(1, 1), (0, 1), (1, 1)], "inherited")
     assert [result.ability.mean, result.accuracy.mean] == pytest.approx([0.294, 0.620], abs=0.01)
     assert len(rest := test.ask(99)) == 5
     assert "sim/0" not in rest
