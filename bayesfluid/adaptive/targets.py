@@ -42,7 +42,8 @@ class Belief(NamedTuple):
     """A quantity's raw posterior.
 
     Ability is normal. An accuracy is `known` plus a fraction of `rest`, and that fraction is normal on the
-    arcsine scale, which keeps it within its bounds. `fresh_sd` is never widened: it is the error of drawing the items, or of linking them.
+    arcsine scale, which keeps it within its bounds. `fresh_sd` is never widened: it is the error of
+    drawing the items, or of linking them.
     """
 
     mean: float
