@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 from pymc.initial_point import make_initial_point_expression
 from pytensor.compile.mode import NUMBA, Mode
 from pytensor.graph import rewrite_graph
-from pytensor.link.numba.dispatch.basic import numba_njit
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
+from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key, numba_njit
 from pytensor.link.numba.linker import NumbaLinker
 
 from bayesfluid.bank.scoring import Array
@@ -23,17 +25,25 @@ _INTERPRETED = Mode(linker="py", optimizer="fast_compile")
 
 
 class _ThreadedLinker(NumbaLinker):  # type: ignore[misc]
-    """Releases the GIL, so that chains run side by side."""
+    """Releases the GIL, so that chains run side by side. It compiles the graph once, where its parent does twice."""
+
+    def fgraph_convert(self, fgraph: Any, **kwargs: Any) -> Any:
+        return numba_funcify_and_cache_key(fgraph, **kwargs)
 
     def jit_compile(self, fn_and_cache: tuple[Any, str | None]) -> Any:
         function, key = fn_and_cache
-        return numba_njit(function.py_func, final_function=True, cache=key is not None, nogil=True)
+        if cache := key is not None and pytensor.config.numba__cache:
+            # Numba names a cache entry after the source file, and this code's is a temporary one.
+            function.py_func.__code__ = function.py_func.__code__.replace(co_filename="bayesfluid")
+            CACHED_SRC_FUNCTIONS[function.py_func] = key
+        return numba_njit(function.py_func, final_function=True, cache=cache, nogil=True)
 
 
 class Density:
     """A model's log density and gradient as a function of one unconstrained vector."""
 
-    def __init__(self, model: pm.Model) -> None:
+    def __init__(self, model: pm.Model, data: Mapping[str, Array]) -> None:
+        """Compile for arrays of the types in `data`. `pm.Data` would widen the answers to 32 bits."""
         self._model = model
         values = [model.rvs_to_values[variable] for variable in model.free_RVs]
         support = make_initial_point_expression(
@@ -50,10 +60,12 @@ class Density:
             model.logp(), include=["canonicalize", "stabilize", "local_remove_check_parameter"]
         )
         mode = Mode(_ThreadedLinker(), NUMBA.provided_optimizer)
-        self._function = pm.compile(values, [logp, *pt.grad(logp, values)], mode=mode)
+        # With fast math, fresh and cached code round differently, and one seed would give two banks.
+        with pytensor.config.change_flags(numba__fastmath=False):
+            self._function = pm.compile(values, [logp, *pt.grad(logp, values)], mode=mode)
+            self.bind(data)(self.vector({}))
         self._reported = [variable for variable in model.unobserved_value_vars if variable.name in model]
         self._constrain = pm.compile(values, self._reported, mode=_INTERPRETED, on_unused_input="ignore")
-        self.bind({})(self.vector({}))
 
     def _split(self, vector: Array) -> list[Array]:
         return [vector[part].reshape(shape) for part, shape in self._parts]

@@ -63,7 +63,7 @@ class Design:
         kept = np.ones(len(trials), bool) if left_out is None else ~left_out
         dtype = np.int8 if trials.max() < 2**7 else np.int16
         return {
-            "answers": (correct * kept[:, None]).astype(dtype),
-            "trials": (trials * kept[:, None]).astype(dtype),
+            "answers": (correct * kept[:, None]).astype(dtype, order="C"),
+            "trials": (trials * kept[:, None]).astype(dtype, order="C"),
             "pool_weight": kept / kept.sum(),
         }

@@ -1,7 +1,7 @@
 """The binomial-logit log likelihood and its gradients, in one vectorised pass over the cells.
 
 Cells are worked in float32, a tile of items at a time so that the tile stays in cache, and tiles are
-summed in float64. `exp` and `log1p` are polynomials, because LLVM cannot vectorise the library calls.
+summed in float64. Rows multiply their terms together and share one `log`. `exp` and `log1p` are polynomials, because LLVM cannot vectorise the library calls.
 """
 
 from typing import Any
@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 type Array = NDArray[Any]
 
 TILE = 4096
+MOST_FACTORS = 120  # Each is at most 2, and float32 reaches 2 ** 128.
 SPARSE = 8  # A row of a tile with under one cell in this many is gathered before it is worked.
-_JIT = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+# Without "nsz", LLVM cannot reorder the sums again each time that it links this code into more.
+_JIT = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 # These allocate nothing and are never called from Python. Counting references would double a short row's cost.
 _INNER = _JIT | {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 f32 = np.float32
@@ -54,7 +56,8 @@ def _odds(logit: Any) -> Any:
     power = power if power < f32(60) else f32(60)
     whole = np.int32(power)
     x, c = power - f32(whole), _HALF_TO_THE
-    fraction = ((((c[0] * x + c[1]) * x + c[2]) * x + c[3]) * x + c[4]) * x + c[5]
+    square = x * x  # In pairs, so that fewer steps wait for each other.
+    fraction = ((c[0] * x + c[1]) * square + (c[2] * x + c[3])) * square + (c[4] * x + c[5])
     return fraction * np.int32((127 - whole) << 23).view(f32)
 
 
@@ -66,9 +69,9 @@ def _log1p(x: Any) -> Any:
 
 @njit(**_INNER)
 def _dense_row(
-    correct: Array, trials: Array, theta: Array, tile: Array, work: Array, d_theta: Array
+    correct: Array, trials: Array, theta: Array, tile: Array, work: Array, d_theta: Array, repeats: bool
 ) -> float:
-    """One model on `len(correct)` items, less the binomial coefficients.
+    """One model on `len(correct)` items, less the binomial coefficients and the log of what joins `work[2]`.
 
     `tile[0]` holds a row of slopes a dimension, then the intercepts; `tile[1]` gathers their gradients.
     """
@@ -83,12 +86,15 @@ def _dense_row(
             work[0, j] += position * tile[0, k, j]
     for j in range(size):
         work[1, j] = _odds(work[0, j])
+    if repeats:
+        for j in range(size):
+            total -= f32(max(trials[j] - 1, 0)) * _log1p(work[1, j])
     for j in range(size):
         logit, odds, y, n = work[0, j], work[1, j], f32(correct[j]), f32(trials[j])
-        unlikely = n * odds / (f32(1) + odds)
-        surprise = y - n if logit > 0 else y
-        total += surprise * logit - n * _log1p(odds)
-        work[0, j] = surprise + (unlikely if logit > 0 else -unlikely)
+        divisor = f32(1) + (odds if odds < n else n)  # The odds are at most 1, so this is 1 without trials.
+        total += (y - n if logit > 0 else y) * logit
+        work[0, j] = y - (n if logit > 0 else n * odds) / divisor
+        work[2, j] *= divisor
     for j in range(size):
         tile[1, last, j] += work[0, j]
     for k in range(last):
@@ -121,7 +127,9 @@ def _count_bits(_: Any, bits: Any) -> tuple[Any, Any]:
 
 
 @njit(**_INNER)
-def _sparse_row(correct: Array, trials: Array, theta: Array, d_theta: Array, scratch: Any) -> float:
+def _sparse_row(
+    correct: Array, trials: Array, theta: Array, d_theta: Array, scratch: Any, repeats: bool
+) -> float:
     """As `_dense_row`, on a packed copy of the cells that have trials."""
     tile, few, answers, found, work = scratch
     count, one = np.uint64(0), np.uint64(1)
@@ -151,10 +159,22 @@ def _sparse_row(correct: Array, trials: Array, theta: Array, d_theta: Array, scr
     padded = (size + 15) // 16 * 16  # Whole vectors; the padding has no trials.
     for j in range(size, padded):
         answers[0, j] = answers[1, j] = 0
-    total = _dense_row(answers[0, :padded], answers[1, :padded], theta, few, work, d_theta)
+    total = _dense_row(answers[0, :padded], answers[1, :padded], theta, few, work, d_theta, repeats)
     for k in range(tile.shape[1]):
         for j in range(size):
             tile[1, k, found[j]] += few[1, k, j]
+    return total
+
+
+@njit(**_INNER)
+def _take_logs(products: Array) -> float:
+    """The sum of the products' logs, eight to a `log`. They start again from 1."""
+    total = 0.0
+    for start in range(0, len(products), 8):
+        whole = 1.0
+        for j in range(start, start + 8):
+            whole, products[j] = whole * products[j], 1
+        total += np.log(whole)
     return total
 
 
@@ -172,17 +192,21 @@ def _tile(
     total = 0.0
     for i in range(len(theta)):
         y, n = correct[i, start : start + TILE], trials[i, start : start + TILE]
-        asked, bits = np.int16(0), np.int16(0)
+        asked, bits = len(n) % 64, n.dtype.type(0)  # A rough count, which only chooses the faster way.
+        for j in range(0, len(n) - 63, 64):
+            asked += np.int64(_count_bits(_nonzero_bits(n, j)))
         for j in range(len(n)):
-            asked, bits = np.int16(asked + (n[j] != 0)), np.int16(bits | n[j])
+            bits = n.dtype.type(bits | n[j])
         if asked * SPARSE > len(n):
-            total += _dense_row(y, n, theta[i], scratch[0], scratch[-1], d_theta[i])
-        elif asked:
-            total += _sparse_row(y, n, theta[i], d_theta[i], scratch)
+            total += _dense_row(y, n, theta[i], scratch[0], scratch[-1], d_theta[i], bits > 1)
+        elif bits:
+            total += _sparse_row(y, n, theta[i], d_theta[i], scratch, bits > 1)
         if bits > 1:
             for j in range(len(n)):
                 total += log_factorial[n[j]] - log_factorial[y[j]] - log_factorial[n[j] - y[j]]
-    return total
+        if (i + 1) % MOST_FACTORS == 0:
+            total -= _take_logs(scratch[-1][2])
+    return total - _take_logs(scratch[-1][2])
 
 
 @njit(**_JIT)
@@ -200,7 +224,7 @@ def log_likelihood(
         np.zeros((2, dims + 1, room), f32),
         np.zeros((2, room), correct.dtype),
         np.zeros(room, np.uint32),
-        np.zeros((2, room), f32),
+        np.ones((3, room), f32),
     )
     for start in range(0, n_items, TILE):
         size = min(TILE, n_items - start)

@@ -10,7 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, grad_undefined
 from pytensor.graph import Apply, Op
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
 from scipy.special import expit, gammaln
 
 from bayesfluid.irt import kernel
@@ -44,13 +44,8 @@ class FusedLikelihood(Op):  # type: ignore[misc]
 
 @register_funcify_default_op_cache_key(FusedLikelihood)  # type: ignore[untyped-decorator]
 def _compile(op: FusedLikelihood, **_: Any) -> tuple[Any, int]:
-    log_likelihood = kernel.log_likelihood
-
-    def fused(correct: Any, trials: Any, theta: Any, a: Any, d: Any, log_factorial: Any) -> Any:
-        return log_likelihood(correct, trials, theta, a, d, log_factorial)
-
     # PyTensor caches the machine code on disk under this number.
-    return numba_njit(fused), zlib.crc32(Path(kernel.__file__).read_bytes())
+    return kernel.log_likelihood, zlib.crc32(Path(kernel.__file__).read_bytes())
 
 
 def _logp(correct: Any, trials: Any, latent: Any, slope: Any, intercept: Any) -> Any:

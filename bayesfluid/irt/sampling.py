@@ -86,7 +86,7 @@ class Sampler:
         with _one_at_a_time:
             if self.key not in _compiled:
                 _compiled.clear()
-                _compiled[self.key] = Density(graph(self.design, rough.latent))
+                _compiled[self.key] = Density(graph(self.design, rough.latent), self.design.data())
             return _compiled[self.key]
 
     def sample(self, left_out: Array | None = None) -> tuple[xr.Dataset, xr.Dataset]:

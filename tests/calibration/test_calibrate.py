@@ -99,7 +99,7 @@ def test_folds_hold_whole_families():
 @short_chains
 def test_order_and_executor_change_nothing_and_folds_compile_once(little, extra, monkeypatch):
     compiled, density = [], sampling.Density
-    monkeypatch.setattr(sampling, "Density", lambda model: compiled.append(model) or density(model))
+    monkeypatch.setattr(sampling, "Density", lambda *given: compiled.append(given) or density(*given))
     serial = bf.calibrate(little, folds=2, **SHORT)
     assert len(compiled) == 1
     rng = np.random.default_rng(0)

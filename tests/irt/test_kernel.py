@@ -47,6 +47,12 @@ def test_value_and_gradient_agree_with_stock_pymc(both, dimensions, n_items, pre
         np.testing.assert_allclose(fused, stock, rtol=1e-5, atol=1e-5 * (1 + np.abs(stock).max()))
 
 
+def test_many_models_do_not_overflow_the_shared_products(both):
+    ones = np.ones((3 * kernel.MOST_FACTORS + 1, 70), "i1")
+    value = both(ones, ones, np.zeros((len(ones), 1)), np.ones((70, 1)), np.zeros(70))[4]
+    assert value == pytest.approx(ones.size * np.log(0.5), rel=1e-5)
+
+
 def test_extreme_logits_stay_finite_and_exact(both):
     d = np.array([-1e4, -200, -90, 90, 200, 1e4] * 2)
     correct = np.repeat([[0, 1]], 6, axis=1).astype("i1")
