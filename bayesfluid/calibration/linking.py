@@ -12,7 +12,7 @@ from bayesfluid.bank.bank import ItemBank
 from bayesfluid.bank.scoring import Array, identified, item_moments, make_scoring, moments
 from bayesfluid.calibration.dimensions import ITEMS_A_DIMENSION, most_dimensions
 from bayesfluid.calibration.pool import THIN_LINK, in_fixed_order
-from bayesfluid.calibration.positions import anchor_sd, main_direction, positions
+from bayesfluid.calibration.positions import anchor_sd, cohort_error, main_direction, positions
 from bayesfluid.calibration.settings import Settings
 from bayesfluid.calibration.validation import cross_validate, updated
 from bayesfluid.errors import InputError, some, warn
@@ -59,7 +59,7 @@ class Link:
     old: xr.Dataset
     design: Design
     basis: Array
-    anchor_sd: float
+    placing_error: Array  # The sd of a shift and of a stretch that the models' priors share.
 
     @property
     def _onto(self) -> Array:
@@ -82,9 +82,8 @@ class Link:
         draws = posterior["latent"].to_numpy()[..., 0].reshape(-1, posterior.sizes["model"])
         away = draws.mean(axis=0) - draws.mean()
         stretch = draws @ away / (away @ away + 0.1)
-        return np.array(
-            [draws.mean(), np.hypot(draws.mean(axis=1).std(), self.anchor_sd), stretch.std()], "f4"
-        )
+        errors = np.hypot([draws.mean(axis=1).std(), stretch.std()], self.placing_error)
+        return np.array([draws.mean(), *errors], "f4")
 
     def scoring(self, posterior: xr.Dataset) -> xr.Dataset:
         """The bank's scoring group with these draws' items in it."""
@@ -195,12 +194,9 @@ def link(bank: ItemBank, responses: xr.Dataset, items: Array, held: Array, setti
     design = Design(answers, free, rasch, _priors(bank, benchmark, n_items), prior)
     # The more of the link rests on the pool's own models, the less the anchors' errors matter.
     precision, new = 1 / prior[1][:, 0, 0], ~fixed.indexes["model"].isin(bank.scoring.indexes["model"])
-    step = Link(
-        bank.scoring,
-        design,
-        basis,
-        anchor_sd(bank, fixed, mean, basis[0]) * (precision @ new) / precision.sum(),
-    )
+    own = cohort_error(prior[0][new, 0], 1 / precision[new])
+    error = np.hypot(own, [anchor_sd(bank, fixed, mean, basis[0]), 0])
+    step = Link(bank.scoring, design, basis, error * (precision @ new) / precision.sum())
     sampler = settings.sampler(step.design)
     with threadpool_limits(1):
         fit = converge(sampler, settings.persist)

@@ -102,6 +102,15 @@ def anchor_sd(bank: ItemBank, responses: xr.Dataset, mean: Array, along: Array) 
     return float(np.hypot(np.sqrt(pull**2 @ noise) / max(pull @ slope, 1), earlier))
 
 
+def cohort_error(mean: Array, variance: Array) -> tuple[float, float]:
+    """How far a cohort may be shifted and stretched because its prior was fitted to its own noisy positions."""
+    if len(mean) < 2:
+        return 0.0, 0.0
+    reliability = max(mean.var() / (mean.var() + variance.mean()), 0.1)
+    shift = np.sqrt(variance.mean() * (1 / reliability - 1) / len(mean))
+    return shift, min(np.sqrt((reliability**-2 - 1) / (2 * len(mean))), COHORT_LOG_SD)
+
+
 def without_offsets(curves: Curves, mean: Array, covariance: Array) -> tuple[Array, Array]:
     """The nearest positions in the bank's own dimensions that have about the same abilities."""
     size = curves.dimensions

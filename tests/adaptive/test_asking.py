@@ -55,7 +55,9 @@ def test_pending_items_are_not_asked_again_and_hold_the_test_open(truth):
     assert test.done
 
 
-def test_an_unreachable_width_is_given_up_near_the_banks_best(bank, world, answers_of):
+@pytest.mark.filterwarnings("ignore:These intervals are raw")
+def test_an_unreachable_width_is_given_up_near_the_banks_best(exact_bank, world, answers_of):
+    bank = exact_bank(world, item_sd=0.2)
     result = bf.evaluate(bank, answers_of(world, 70), width=0.05)
     best = bf.evaluate(bank, answers_of(world, 70), max_items=200, batch_size=200).ability
     assert result.stop_reason == "unreachable"

@@ -146,6 +146,7 @@ def test_a_resumed_test_goes_on_as_if_never_stopped(exact, tmp_path):
         bf.AdaptiveTest.resume(exact, tmp_path / "duel.json")
 
 
+@pytest.mark.filterwarnings("ignore:.*more trials an item")
 def test_a_file_of_format_1_still_resumes(exact):
     path = Path(__file__).with_name("head-to-head-format-1.json")
     scoring = exact.scoring.assign_attrs(bank_id=json.loads(path.read_text())["bank_id"])

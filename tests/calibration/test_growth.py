@@ -75,15 +75,39 @@ def test_the_new_benchmark_is_measured_or_predicted(extended, world, second):
     assert errors[1] < np.abs(second.iloc[60:, :20].mean(axis=1) - score).mean() < errors[0]
 
 
-@pytest.fixture(scope="module")
-def stronger(scale, world):
-    """A cohort 2 sd above the pool, its answers to the bank's items, and to 100 harder ones."""
-    rng = np.random.default_rng(1)
+def cohort(slopes, intercepts, items, seed):
+    """Models 2 sd above the pool, their answers to the bank's items, and to 100 harder ones."""
+    rng = np.random.default_rng(seed)
     ability, slope = rng.normal(2, 0.6, 30), rng.lognormal(0.4, 0.3, 100)
     harder = answered(
-        ability, slope, -slope * rng.normal(2, 0.7, 100), [f"sim/new-{at}" for at in range(100)], seed=2
+        ability,
+        slope,
+        -slope * rng.normal(2, 0.7, 100),
+        [f"sim/new-{at}" for at in range(100)],
+        seed=seed + 1,
     )
-    return ability, answered(ability, *scale[1:], world["item"].values), harder
+    return ability, answered(ability, slopes, intercepts, items, seed=seed - 1), harder
+
+
+@pytest.fixture(scope="module")
+def stronger(scale, world):
+    return cohort(*scale[1:], world["item"].values, 1)
+
+
+def held(rows, ability):
+    return ((rows["ability_lower"] < ability) & (ability < rows["ability_upper"])).mean()
+
+
+def test_intervals_hold_on_items_that_stronger_cohorts_linked(exact_bank, world):
+    """A cohort's models share much of their error, so coverage is a mean over cohorts."""
+    bank, shares = exact_bank(world), []
+    for seed in range(10, 50, 10):
+        ability, old, harder = cohort(
+            world["true_slope"].values[:, 0], world["true_intercept"].values, bank.items, seed
+        )
+        linking = old[bf.select_anchors(bank, 30)["item"]].join(harder)
+        shares.append(held(bf.score(bf.extend(bank, linking, folds=0), linking), ability))
+    assert np.mean(shares) >= 0.8
 
 
 def test_a_stronger_cohort_linked_by_30_anchors_is_placed_there(bank, stronger):
@@ -91,11 +115,11 @@ def test_a_stronger_cohort_linked_by_30_anchors_is_placed_there(bank, stronger):
     linking = old[bf.select_anchors(bank, 30)["item"]].join(harder)
     grown = bf.extend(bank, linking)
     rows = bf.score(grown, linking)
-    # All share the error of the anchors, whose sd this far from the pool is about 0.16.
-    assert rows["ability"].mean() == pytest.approx(ability.mean(), abs=0.4)
-    assert ((rows["ability_lower"] < ability) & (ability < rows["ability_upper"])).mean() >= 0.75
+    # All share the error of the anchors, whose sd this far from the pool is about 0.2.
+    assert rows["ability"].mean() == pytest.approx(ability.mean(), abs=0.5)
+    assert held(bf.score(bank, linking.iloc[:, :30]), ability) >= 0.8
     assert set(rows["intervals"]) == {"inherited"}
-    assert bf.item_parameters(grown)["difficulty"][200:].mean() == pytest.approx(2, abs=0.45)
+    assert bf.item_parameters(grown)["difficulty"][200:].mean() == pytest.approx(2, abs=0.55)
     assert grown.responses["trials"].sum() == 60 * 200 + 30 * 130
 
 

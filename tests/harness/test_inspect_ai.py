@@ -43,6 +43,7 @@ def asked():
 
 
 @pytest.mark.parametrize(("epochs", "batch_size"), [(1, 1), (2, 3)])
+@pytest.mark.filterwarnings("ignore:.*more trials an item")
 def test_a_live_run_is_a_replay_of_a_full_run(quiz, quiz_bank, run, epochs, batch_size):
     import inspect_ai
 
