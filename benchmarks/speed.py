@@ -27,7 +27,7 @@ from bayesfluid.calibration.settings import Settings
 from bayesfluid.irt import kernel
 from bayesfluid.irt.convergence import diagnose
 from bayesfluid.irt.design import Design
-from bayesfluid.irt.likelihood import FusedLikelihood
+from bayesfluid.irt.likelihood import fused_logp
 from benchmarks import common
 from benchmarks.textbook import plain_fluid, textbook_model
 
@@ -58,6 +58,12 @@ def process(*command: object) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
+def gradient(correct: np.ndarray, trials: np.ndarray, point: tuple) -> Callable[[], object]:
+    """The kernel as the sampler calls it."""
+    rows, cells, _ = kernel.pack(correct, trials, np.zeros(2))
+    return partial(kernel.log_likelihood, correct, trials, rows, cells, *point)
+
+
 def likelihood() -> None:
     correct, rng = common.responses("arc")["correct"].to_numpy().astype("i1"), np.random.default_rng(0)
     inputs = theta, a, d = pt.dmatrix(), pt.dmatrix(), pt.dvector()
@@ -67,7 +73,7 @@ def likelihood() -> None:
         rng.normal(size=correct.shape[1]),
     )
     stock = pm.logp(pm.Bernoulli.dist(logit_p=theta[:, 0, None] * a[:, 0] + d), correct).sum()
-    fused = FusedLikelihood()(correct, np.ones_like(correct), *inputs)[0]
+    fused = fused_logp(correct, np.ones_like(correct), *inputs)
     compiled = [
         pm.compile(inputs, [logp, *pytensor.grad(logp, inputs)], mode="NUMBA") for logp in (stock, fused)
     ]
@@ -75,7 +81,7 @@ def likelihood() -> None:
     print(
         f"Likelihood and gradient on ARC: stock {slow:.1f} ns a cell, fused {fast:.2f}, ratio {slow / fast:.0f}"
     )
-    kernel.log_likelihood(correct, np.ones_like(correct), *point, np.zeros(2))
+    gradient(correct, np.ones_like(correct), point)()
     code = "".join(kernel._dense_row.inspect_llvm().values())
     lanes = max(map(int, re.findall(r"fdiv [a-z ]*<(\d+) x float>", code)), default=1)
     print(f"The kernel works {lanes} cells at a time.")
@@ -86,8 +92,7 @@ def scaling() -> None:
     for shape, present in [((102, 14042), 1), ((1000, 14042), 1), ((5000, 1000), 1), ((1000, 14042), 0.05)]:
         trials = (rng.random(shape) < present).astype("i1")
         point = rng.normal(size=(shape[0], 1)), rng.lognormal(size=(shape[1], 1)), rng.normal(size=shape[1])
-        call = partial(kernel.log_likelihood, trials * (rng.random(shape) < 0.5), trials, *point, np.zeros(2))
-        seconds = best(call, 20)
+        seconds = best(gradient(trials * (rng.random(shape) < 0.5), trials, point), 20)
         responses = bf.read_responses(np.where(trials, rng.random(shape) < 0.5, np.nan))
         Settings(draws=10, tune=10).sampler(
             Design(responses.isel(model=slice(60), item=slice(60)), 1)

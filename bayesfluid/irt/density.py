@@ -14,12 +14,13 @@ import pytensor.tensor as pt
 import xarray as xr
 from pymc.initial_point import make_initial_point_expression
 from pytensor.compile.mode import NUMBA, Mode
-from pytensor.graph import rewrite_graph
+from pytensor.graph import ancestors, graph_replace, rewrite_graph
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key, numba_njit
 from pytensor.link.numba.linker import NumbaLinker
 
 from bayesfluid.bank.scoring import Array
+from bayesfluid.irt.likelihood import Pack
 
 _INTERPRETED = Mode(linker="py", optimizer="fast_compile")
 
@@ -37,6 +38,10 @@ class _ThreadedLinker(NumbaLinker):  # type: ignore[misc]
             function.py_func.__code__ = function.py_func.__code__.replace(co_filename="bayesfluid")
             CACHED_SRC_FUNCTIONS[function.py_func] = key
         return numba_njit(function.py_func, final_function=True, cache=cache, nogil=True)
+
+
+def _shared(function: Any, data: Mapping[str, Array]) -> list[Array]:
+    return [data.get(variable.name, variable.get_value()) for variable in function.get_shared()]
 
 
 class Density:
@@ -59,10 +64,14 @@ class Density:
         logp = rewrite_graph(
             model.logp(), include=["canonicalize", "stabilize", "local_remove_check_parameter"]
         )
+        packed = next(v.owner.outputs for v in ancestors([logp]) if v.owner and isinstance(v.owner.op, Pack))
+        given = [variable.type() for variable in packed]
+        logp = graph_replace(logp, dict(zip(packed, given, strict=True)))
         mode = Mode(_ThreadedLinker(), NUMBA.provided_optimizer)
         # With fast math, fresh and cached code round differently, and one seed would give two banks.
         with pytensor.config.change_flags(numba__fastmath=False):
-            self._function = pm.compile(values, [logp, *pt.grad(logp, values)], mode=mode)
+            self._pack = pm.compile([], packed, mode=mode)
+            self._function = pm.compile([*values, *given], [logp, *pt.grad(logp, values)], mode=mode)
             self.bind(data)(self.vector({}))
         self._reported = [variable for variable in model.unobserved_value_vars if variable.name in model]
         self._constrain = pm.compile(values, self._reported, mode=_INTERPRETED, on_unused_input="ignore")
@@ -77,10 +86,10 @@ class Density:
     def bind(self, data: Mapping[str, Array]) -> Callable[[Array], tuple[float, Array]]:
         """The log density and its gradient, with `data` in place of the `pm.Data` of those names."""
         function = self._function.vm.jit_fn
-        shared = [data.get(variable.name, variable.get_value()) for variable in self._function.get_shared()]
+        fixed = [*self._pack.vm.jit_fn(*_shared(self._pack, data)), *_shared(self._function, data)]
 
         def density(vector: Array) -> tuple[float, Array]:
-            logp, *gradients = function(*self._split(vector), *shared)
+            logp, *gradients = function(*self._split(vector), *fixed)
             return float(logp), np.concatenate(gradients, axis=None)
 
         return density

@@ -1,15 +1,14 @@
 """The binomial-logit log likelihood and its gradients, in one vectorised pass over the cells.
 
 Cells are worked in float32, a tile of items at a time so that the tile stays in cache, and tiles are
-summed in float64. Rows multiply their terms together and share one `log`. `exp` and `log1p` are polynomials, because LLVM cannot vectorise the library calls.
+summed in float64. Rows multiply their terms together and share one `log`.
+`exp` and `log1p` are polynomials, because LLVM cannot vectorise the library calls.
 """
 
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import njit, types
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
@@ -18,7 +17,7 @@ type Array = NDArray[Any]
 
 TILE = 4096
 MOST_FACTORS = 120  # Each is at most 2, and float32 reaches 2 ** 128.
-SPARSE = 8  # A row of a tile with under one cell in this many is gathered before it is worked.
+SPARSE = 6  # A row of a tile with under one cell in this many is packed.
 # Without "nsz", LLVM cannot reorder the sums again each time that it links this code into more.
 _JIT = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 # These allocate nothing and are never called from Python. Counting references would double a short row's cost.
@@ -106,63 +105,19 @@ def _dense_row(
     return float(total)
 
 
-@intrinsic
-def _nonzero_bits(_: Any, cells: Any, start: Any) -> tuple[Any, Any]:
-    """A bit for each of the 64 cells from `start`, set where the cell is not zero: one vector comparison."""
-
-    def compare(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(cells)(context, builder, arguments[0]).data
-        vector = ir.VectorType(context.get_data_type(cells.dtype), 64)
-        loaded = builder.load(
-            builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=1
-        )
-        return builder.bitcast(builder.icmp_signed("!=", loaded, vector(None)), ir.IntType(64))
-
-    return types.uint64(cells, start), compare
-
-
-@intrinsic
-def _count_bits(_: Any, bits: Any) -> tuple[Any, Any]:
-    return types.uint64(bits), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
-
-
 @njit(**_INNER)
-def _sparse_row(
-    correct: Array, trials: Array, theta: Array, d_theta: Array, scratch: Any, repeats: bool
-) -> float:
-    """As `_dense_row`, on a packed copy of the cells that have trials."""
-    tile, few, answers, found, work = scratch
-    count, one = np.uint64(0), np.uint64(1)
-    whole = len(trials) // 64 * 64
-    for start in range(0, whole, 64):
-        bits = _nonzero_bits(trials, start)
-        at, count = count, count + _count_bits(bits)
-        # Eight at a time, needed or not: a branch on each bit would be mispredicted, and cost more.
-        while True:
-            for k in range(8):
-                found[at + np.uint64(k)] = start + np.int64(trailing_zeros(bits))
-                bits &= bits - one
-            at += np.uint64(8)
-            if not bits:
-                break
-    for j in range(whole, len(trials)):
-        found[count] = j
-        count += np.uint64(trials[j] != 0)
-    size = np.int64(count)
-    for j in range(size):
-        answers[0, j], answers[1, j] = correct[found[j]], trials[found[j]]
+def _sparse_row(cells: Array, row: Array, theta: Array, d_theta: Array, scratch: Any) -> float:
+    """As `_dense_row`, on a row of packed cells, whose items are gathered from the tile."""
+    tile, few, work = scratch
+    first, last, repeats = row[0], row[1], row[2] > 1
+    places, correct, trials = cells[0, first:last], cells[1, first:last], cells[2, first:last]
     for k in range(tile.shape[1]):
-        for j in range(size):
-            few[0, k, j] = tile[0, k, found[j]]
-        for j in range(size):
-            few[1, k, j] = 0
-    padded = (size + 15) // 16 * 16  # Whole vectors; the padding has no trials.
-    for j in range(size, padded):
-        answers[0, j] = answers[1, j] = 0
-    total = _dense_row(answers[0, :padded], answers[1, :padded], theta, few, work, d_theta, repeats)
+        for j in range(len(places)):
+            few[0, k, j], few[1, k, j] = tile[0, k, np.uint16(places[j])], 0
+    total = _dense_row(correct, trials, theta, few, work, d_theta, repeats)
     for k in range(tile.shape[1]):
-        for j in range(size):
-            tile[1, k, found[j]] += few[1, k, j]
+        for j in range(len(places)):
+            tile[1, k, np.uint16(places[j])] += few[1, k, j]
     return total
 
 
@@ -179,61 +134,80 @@ def _take_logs(products: Array) -> float:
 
 
 @njit(**_INNER)
-def _tile(
-    correct: Array,
-    trials: Array,
-    start: int,
-    theta: Array,
-    d_theta: Array,
-    log_factorial: Array,
-    scratch: Any,
-) -> float:
+def _tile(answers: Any, start: int, theta: Array, d_theta: Array, scratch: Any) -> float:
     """Every model on the tile of items that begins at `start`."""
-    total = 0.0
+    correct, trials, rows, cells = answers
+    total, (tile, _, work) = 0.0, scratch
     for i in range(len(theta)):
-        y, n = correct[i, start : start + TILE], trials[i, start : start + TILE]
-        asked, bits = len(n) % 64, n.dtype.type(0)  # A rough count, which only chooses the faster way.
-        for j in range(0, len(n) - 63, 64):
-            asked += np.int64(_count_bits(_nonzero_bits(n, j)))
-        for j in range(len(n)):
-            bits = n.dtype.type(bits | n[j])
-        if asked * SPARSE > len(n):
-            total += _dense_row(y, n, theta[i], scratch[0], scratch[-1], d_theta[i], bits > 1)
-        elif bits:
-            total += _sparse_row(y, n, theta[i], d_theta[i], scratch, bits > 1)
-        if bits > 1:
-            for j in range(len(n)):
-                total += log_factorial[n[j]] - log_factorial[y[j]] - log_factorial[n[j] - y[j]]
+        row = rows[start // TILE, i]
+        if row[1] > row[0]:
+            total += _sparse_row(cells, row, theta[i], d_theta[i], scratch)
+        elif row[2]:
+            y, n = correct[i, start : start + TILE], trials[i, start : start + TILE]
+            total += _dense_row(y, n, theta[i], tile, work, d_theta[i], row[2] > 1)
         if (i + 1) % MOST_FACTORS == 0:
-            total -= _take_logs(scratch[-1][2])
-    return total - _take_logs(scratch[-1][2])
+            total -= _take_logs(work[2])
+    return total - _take_logs(work[2])
 
 
 @njit(**_JIT)
 def log_likelihood(
-    correct: Array, trials: Array, theta: Array, a: Array, d: Array, log_factorial: Array
+    correct: Array, trials: Array, rows: Array, cells: Array, theta: Array, a: Array, d: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """Return the log likelihood of `logit = theta @ a.T + d`, and its gradients in theta, a and d."""
-    correct, trials = np.ascontiguousarray(correct), np.ascontiguousarray(trials)
+    """The log likelihood of `logit = theta @ a.T + d` less its constant, and its gradients in theta, a and d.
+
+    `rows` and `cells` come from `pack`.
+    """
+    contiguous = np.ascontiguousarray
+    answers = contiguous(correct), contiguous(trials), contiguous(rows), contiguous(cells)
     n_items, dims = a.shape
     total, d_theta, d_a, d_d = np.zeros(()), np.zeros(theta.shape), np.zeros(a.shape), np.zeros(n_items)
     room = min(TILE, n_items) // 64 * 64 + 80  # With padding, and rows that do not collide in cache.
     tile = np.zeros((2, dims + 1, room), f32)
-    scratch = (
-        tile,
-        np.zeros((2, dims + 1, room), f32),
-        np.zeros((2, room), correct.dtype),
-        np.zeros(room, np.uint32),
-        np.ones((3, room), f32),
-    )
+    scratch = tile, np.zeros((2, dims + 1, room), f32), np.ones((3, room), f32)
     for start in range(0, n_items, TILE):
         size = min(TILE, n_items - start)
         for k in range(dims + 1):
             for j in range(size):
                 tile[0, k, j], tile[1, k, j] = a[start + j, k] if k < dims else d[start + j], 0
-        total[()] += _tile(correct, trials, start, theta, d_theta, log_factorial, scratch)
+        total[()] += _tile(answers, start, theta, d_theta, scratch)
         for j in range(size):
             d_d[start + j] = tile[1, dims, j]
             for k in range(dims):
                 d_a[start + j, k] = tile[1, k, j]
     return total, d_theta, d_a, d_d
+
+
+@njit(**_JIT)
+def pack(correct: Array, trials: Array, log_factorial: Array) -> tuple[Array, Array, Array]:
+    """What the kernel needs of the answers, which no parameter changes.
+
+    Returns:
+        rows: By tile and model, the start and the end of its cells, and the most trials of any.
+        cells: The place in the tile, correct and trials of the answered cells of nearly empty rows.
+        constant: The sum of the binomial coefficients' logs.
+    """
+    correct, trials = np.ascontiguousarray(correct), np.ascontiguousarray(trials)
+    rows = np.zeros((-(-trials.shape[1] // TILE), len(trials), 3), np.int64)
+    end, constant = 0, np.zeros(())
+    for tile, i in np.ndindex(rows.shape[:2]):
+        n, asked, most = trials[i, tile * TILE : (tile + 1) * TILE], np.int16(0), np.int16(0)
+        for j in range(len(n)):
+            asked, most = np.int16(asked + (n[j] != 0)), max(most, np.int16(n[j]))
+        size = (
+            (asked // 16 + 1) * 16 if 0 < asked * SPARSE < len(n) else 0
+        )  # Whole vectors, with a spare cell.
+        rows[tile, i, 0], rows[tile, i, 1], rows[tile, i, 2] = end, end + size, most
+        end += size
+    cells = np.zeros((3, end), np.int16)
+    for tile, i in np.ndindex(rows.shape[:2]):
+        y, n = correct[i, tile * TILE : (tile + 1) * TILE], trials[i, tile * TILE : (tile + 1) * TILE]
+        at = rows[tile, i, 0]
+        if rows[tile, i, 1] > at:
+            for j in range(len(n)):
+                cells[0, at], cells[1, at], cells[2, at] = j, y[j], n[j]
+                at += n[j] != 0
+        if rows[tile, i, 2] > 1:
+            for j in range(len(n)):
+                constant[()] += log_factorial[n[j]] - log_factorial[y[j]] - log_factorial[n[j] - y[j]]
+    return rows, cells, constant

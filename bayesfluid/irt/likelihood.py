@@ -16,40 +16,64 @@ from scipy.special import expit, gammaln
 from bayesfluid.irt import kernel
 
 
-class FusedLikelihood(Op):  # type: ignore[misc]
-    """(correct, trials, latent, slope, intercept) to the log likelihood and its three gradients."""
+class KernelOp(Op):  # type: ignore[misc]
+    """An Op that calls one function of the kernel."""
 
     __props__ = ()
-
-    def make_node(self, correct: Any, trials: Any, *parameters: Any) -> Apply:
-        trials = pt.as_tensor(trials)
-        floats = [pt.as_tensor(parameter).astype("float64") for parameter in parameters[:3]]
-        log_factorial = pt.as_tensor(gammaln(np.arange(2**7 if trials.dtype == "int8" else 2**15) + 1.0))
-        inputs = [pt.as_tensor(correct).astype(trials.dtype), trials, *floats, log_factorial]
-        return Apply(self, inputs, [pt.dscalar(), *(parameter.type() for parameter in floats)])
+    function: Any
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: Any) -> None:
-        for output, value in zip(outputs, kernel.log_likelihood(*inputs), strict=True):
+        for output, value in zip(outputs, self.function(*inputs), strict=True):
             output[0] = value
 
+
+class Pack(KernelOp):
+    """(correct, trials) to `kernel.pack`'s rows, cells and constant. Our sampler runs it once a fit."""
+
+    function = staticmethod(kernel.pack)
+
+    def make_node(self, correct: Any, trials: Any) -> Apply:
+        log_factorial = pt.as_tensor(gammaln(np.arange(2**7 if trials.dtype == "int8" else 2**15) + 1.0))
+        return Apply(
+            self,
+            [correct, trials, log_factorial],
+            [pt.tensor3(dtype="int64"), pt.matrix(dtype="int16"), pt.dscalar()],
+        )
+
+
+class FusedLikelihood(KernelOp):
+    """(correct, trials, rows, cells, latent, slope, intercept) to the log likelihood and its three gradients."""
+
+    function = staticmethod(kernel.log_likelihood)
+
+    def make_node(self, *inputs: Any) -> Apply:
+        floats = [pt.as_tensor(parameter).astype("float64") for parameter in inputs[4:]]
+        return Apply(
+            self, [*inputs[:4], *floats], [pt.dscalar(), *(parameter.type() for parameter in floats)]
+        )
+
     def infer_shape(self, *arguments: Any) -> list[Any]:
-        return [(), *arguments[-1][2:5]]
+        return [(), *arguments[-1][4:]]
 
     def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
         if not all(isinstance(cotangent.type, DisconnectedType) for cotangent in cotangents[1:]):
             raise NotImplementedError("The fused likelihood has no second derivatives.")
-        correct, trials, table = (grad_undefined(self, at, inputs[at]) for at in (0, 1, 5))
-        return [correct, trials, *(cotangents[0] * gradient for gradient in outputs[1:]), table]
+        answers = (grad_undefined(self, at, inputs[at]) for at in range(4))
+        return [*answers, *(cotangents[0] * gradient for gradient in outputs[1:])]
 
 
-@register_funcify_default_op_cache_key(FusedLikelihood)  # type: ignore[untyped-decorator]
-def _compile(op: FusedLikelihood, **_: Any) -> tuple[Any, int]:
+@register_funcify_default_op_cache_key(KernelOp)  # type: ignore[untyped-decorator]
+def _compile(op: KernelOp, **_: Any) -> tuple[Any, int]:
     # PyTensor caches the machine code on disk under this number.
-    return kernel.log_likelihood, zlib.crc32(Path(kernel.__file__).read_bytes())
+    return op.function, zlib.crc32(Path(kernel.__file__).read_bytes())
 
 
-def _logp(correct: Any, trials: Any, latent: Any, slope: Any, intercept: Any) -> Any:
-    return FusedLikelihood()(correct, trials, latent, slope, intercept)[0]
+def fused_logp(correct: Any, trials: Any, latent: Any, slope: Any, intercept: Any) -> Any:
+    """The log likelihood of all the answers."""
+    trials = pt.as_tensor(trials)
+    correct = pt.as_tensor(correct).astype(trials.dtype)
+    rows, cells, constant = Pack()(correct, trials)
+    return FusedLikelihood()(correct, trials, rows, cells, latent, slope, intercept)[0] + constant
 
 
 def _random(trials: Any, latent: Any, slope: Any, intercept: Any, rng: Any, size: Any = None) -> Any:
@@ -65,7 +89,7 @@ def observe(correct: Any, trials: Any, latent: Any, slope: Any, intercept: Any) 
         latent,
         slope,
         intercept,
-        logp=_logp,
+        logp=fused_logp,
         random=_random,
         signature="(m,i),(m,k),(i,k),(i)->(m,i)",
         dtype=trials.dtype,

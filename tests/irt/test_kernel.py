@@ -6,7 +6,7 @@ import pytest
 from pytensor.compile.mode import Mode
 
 from bayesfluid.irt import kernel
-from bayesfluid.irt.likelihood import FusedLikelihood
+from bayesfluid.irt.likelihood import fused_logp
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def both():
     stock = pm.logp(
         pm.Binomial.dist(trials.astype("int64"), logit_p=theta @ a.T + d), correct.astype("int64")
     ).sum()
-    fused = FusedLikelihood()(correct, trials, *parameters)[0]
+    fused = fused_logp(correct, trials, *parameters)
     outputs = [output for logp in (stock, fused) for output in (logp, *pt.grad(logp, parameters))]
     return pytensor.function([correct, trials, *parameters], outputs, mode=Mode("py", "stabilize"))
 
