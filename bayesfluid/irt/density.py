@@ -5,6 +5,8 @@ the whole compilation. Here shapes stay arguments, and PyTensor's disk cache ser
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,19 +16,23 @@ import pytensor.tensor as pt
 import xarray as xr
 from pymc.initial_point import make_initial_point_expression
 from pytensor.compile.mode import NUMBA, Mode
-from pytensor.graph import ancestors, graph_replace, rewrite_graph
+from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key, numba_njit
 from pytensor.link.numba.linker import NumbaLinker
 
 from bayesfluid.bank.scoring import Array
 from bayesfluid.irt.likelihood import Pack
+from bayesfluid.irt.native import for_nutpie
 
+BATCH = 50  # Draws that are constrained at once.
 _INTERPRETED = Mode(linker="py", optimizer="fast_compile")
+# With fast math, fresh and cached code round differently, and one seed would give two banks.
+_exact_math = partial(pytensor.config.change_flags, numba__fastmath=False)
 
 
-class _ThreadedLinker(NumbaLinker):  # type: ignore[misc]
-    """Releases the GIL, so that chains run side by side. It compiles the graph once, where its parent does twice."""
+class _Linker(NumbaLinker):  # type: ignore[misc]
+    """Compiles the graph once, where its parent does so twice."""
 
     def fgraph_convert(self, fgraph: Any, **kwargs: Any) -> Any:
         return numba_funcify_and_cache_key(fgraph, **kwargs)
@@ -37,18 +43,27 @@ class _ThreadedLinker(NumbaLinker):  # type: ignore[misc]
             # Numba names a cache entry after the source file, and this code's is a temporary one.
             function.py_func.__code__ = function.py_func.__code__.replace(co_filename="bayesfluid")
             CACHED_SRC_FUNCTIONS[function.py_func] = key
-        return numba_njit(function.py_func, final_function=True, cache=cache, nogil=True)
+        return numba_njit(function.py_func, final_function=True, cache=cache)
 
 
 def _shared(function: Any, data: Mapping[str, Array]) -> list[Array]:
     return [data.get(variable.name, variable.get_value()) for variable in function.get_shared()]
 
 
-class Density:
-    """A model's log density and gradient as a function of one unconstrained vector."""
+def _on_batches(values: list[Any], outputs: list[Any]) -> Any:
+    """The outputs as a NumPy function of values that have a first axis of draws."""
+    # Uncompiled, softplus would be worked one number at a time.
+    slow = {v: v.owner.inputs[0] for v in ancestors(outputs) if v.owner and v.owner.op == pt.softplus}
+    quick = {v: pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(x))) for v, x in slow.items()}
+    batches = {value: pt.tensor(shape=(None, *value.type.shape)) for value in values}
+    outputs = vectorize_graph(graph_replace(outputs, quick), batches)
+    return pm.compile(list(batches.values()), outputs, mode=_INTERPRETED, on_unused_input="ignore")
 
-    def __init__(self, model: pm.Model, data: Mapping[str, Array]) -> None:
-        """Compile for arrays of the types in `data`. `pm.Data` would widen the answers to 32 bits."""
+
+class Density:
+    """A model's log density and gradient as a function of one unconstrained vector. Not for two threads at once."""
+
+    def __init__(self, model: pm.Model) -> None:
         self._model = model
         values = [model.rvs_to_values[variable] for variable in model.free_RVs]
         support = make_initial_point_expression(
@@ -67,43 +82,39 @@ class Density:
         packed = next(v.owner.outputs for v in ancestors([logp]) if v.owner and isinstance(v.owner.op, Pack))
         given = [variable.type() for variable in packed]
         logp = graph_replace(logp, dict(zip(packed, given, strict=True)))
-        mode = Mode(_ThreadedLinker(), NUMBA.provided_optimizer)
-        # With fast math, fresh and cached code round differently, and one seed would give two banks.
-        with pytensor.config.change_flags(numba__fastmath=False):
+        gradient = pt.concatenate([part.ravel() for part in pt.grad(logp, values)])
+        mode = Mode(_Linker(), NUMBA.provided_optimizer)
+        with _exact_math():
             self._pack = pm.compile([], packed, mode=mode)
-            self._function = pm.compile([*values, *given], [logp, *pt.grad(logp, values)], mode=mode)
-            self.bind(data)(self.vector({}))
+            self._function = pm.compile([*values, *given], [logp, gradient], mode=mode)
         self._reported = [variable for variable in model.unobserved_value_vars if variable.name in model]
-        self._constrain = pm.compile(values, self._reported, mode=_INTERPRETED, on_unused_input="ignore")
+        self._constrain = _on_batches(values, self._reported)
 
-    def _split(self, vector: Array) -> list[Array]:
-        return [vector[part].reshape(shape) for part, shape in self._parts]
+    def _split(self, vectors: Array) -> list[Array]:
+        return [vectors[:, part].reshape(-1, *shape).astype(float) for part, shape in self._parts]
 
     def vector(self, values: Mapping[str, Array]) -> Array:
         """Join unconstrained values, taking the prior's centre for those not given."""
         return np.concatenate([np.ravel(values.get(name, point)) for name, point in self._point.items()])
 
-    def bind(self, data: Mapping[str, Array]) -> Callable[[Array], tuple[float, Array]]:
-        """The log density and its gradient, with `data` in place of the `pm.Data` of those names."""
-        function = self._function.vm.jit_fn
-        fixed = [*self._pack.vm.jit_fn(*_shared(self._pack, data)), *_shared(self._function, data)]
+    def bind(self, data: Mapping[str, Array], start: Callable[[int], Array]) -> Any:
+        """A model for nutpie, with `data` in place of the `pm.Data` of those names.
 
-        def density(vector: Array) -> tuple[float, Array]:
-            logp, *gradients = function(*self._split(vector), *fixed)
-            return float(logp), np.concatenate(gradients, axis=None)
-
-        return density
+        Machine code is made for the types in `data`, since `pm.Data` would widen the answers to 32 bits.
+        """
+        with _exact_math():
+            fixed = [*self._pack.vm.jit_fn(*_shared(self._pack, data)), *_shared(self._function, data)]
+            return for_nutpie(self._function.vm.jit_fn, [shape for _, shape in self._parts], fixed, start)
 
     def posterior(self, vectors: Array, data: Mapping[str, Array]) -> xr.Dataset:
-        """The model's named variables, in float32, at vectors over (chain, draw). Not for two threads at once."""
+        """The model's named variables, in float32, at vectors over (chain, draw)."""
         for variable in self._constrain.get_shared():
             variable.set_value(data.get(variable.name, variable.get_value()))
-        sample = vectors.shape[:2]
-        draws = [np.empty(sample + x.shape, "f4") for x in self._constrain(*self._split(self.vector({})))]
-        for at in np.ndindex(sample):
-            for store, value in zip(
-                draws, self._constrain(*self._split(vectors[at].astype(float))), strict=True
-            ):
+        shapes = [x.shape[1:] for x in self._constrain(*self._split(vectors[0, :1]))]
+        draws = [np.empty(vectors.shape[:2] + shape, "f4") for shape in shapes]
+        for chain, first in product(range(len(vectors)), range(0, vectors.shape[1], BATCH)):
+            at = chain, slice(first, first + BATCH)
+            for store, value in zip(draws, self._constrain(*self._split(vectors[at])), strict=True):
                 store[at] = value
         dims = self._model.named_vars_to_dims
         posterior = xr.Dataset(

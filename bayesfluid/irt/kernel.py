@@ -198,7 +198,7 @@ def pack(correct: Array, trials: Array, log_factorial: Array) -> tuple[Array, Ar
             (asked // 16 + 1) * 16 if 0 < asked * SPARSE < len(n) else 0
         )  # Whole vectors, with a spare cell.
         rows[tile, i, 0], rows[tile, i, 1], rows[tile, i, 2] = end, end + size, most
-        end += size
+        end += int(size)
     cells = np.zeros((3, end), np.int16)
     for tile, i in np.ndindex(rows.shape[:2]):
         y, n = correct[i, tile * TILE : (tile + 1) * TILE], trials[i, tile * TILE : (tile + 1) * TILE]

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import nutpie
 import xarray as xr
-from nutpie.compiled_pyfunc import from_pyfunc
 
 from bayesfluid.bank.scoring import Array
 from bayesfluid.errors import InputError, number, whole_number
@@ -17,6 +16,7 @@ from bayesfluid.irt.approximate import Rough, approximate
 from bayesfluid.irt.density import Density
 from bayesfluid.irt.design import Design
 from bayesfluid.irt.model import graph
+from bayesfluid.irt.native import stored_vectors
 from bayesfluid.parallel import watched
 
 _compiled: dict[str, Density] = {}  # The last model that this process compiled, under its sampler's key.
@@ -83,28 +83,20 @@ class Sampler:
         return 6e8 + 30 * models * items + 8 * values * self.chains * self.draws * (2 + self.thin)
 
     def _density(self, rough: Rough) -> Density:
-        with _one_at_a_time:
-            if self.key not in _compiled:
-                _compiled.clear()
-                _compiled[self.key] = Density(graph(self.design, rough.latent), self.design.data())
-            return _compiled[self.key]
+        if self.key not in _compiled:
+            _compiled.clear()
+            _compiled[self.key] = Density(graph(self.design, rough.latent))
+        return _compiled[self.key]
 
     def sample(self, left_out: Array | None = None) -> tuple[xr.Dataset, xr.Dataset]:
         """Return aligned float32 draws and the sampler's statistics, without the answers of `left_out`."""
         rough, data = rough_fit(self.design, left_out), self.design.data(left_out)
-        density = self._density(rough)
-        start = density.vector(_start(self.design, rough))
-        compiled = from_pyfunc(
-            start.size,
-            make_logp_fn=lambda: density.bind(data),
-            make_expand_fn=lambda *_: lambda vector: {"vector": vector.astype("f4")},
-            expanded_dtypes=[np.dtype("f4")],
-            expanded_shapes=[start.shape],
-            expanded_names=["vector"],
-            make_initial_point_fn=lambda seed: (
-                start + np.random.default_rng(seed).uniform(-0.2, 0.2, start.size)
-            ),
-        )
+        with _one_at_a_time:
+            density = self._density(rough)
+            start = density.vector(_start(self.design, rough))
+            compiled = density.bind(
+                data, lambda seed: start + np.random.default_rng(seed).uniform(-0.2, 0.2, start.size)
+            )
         # A blocking call would answer Ctrl-C by returning the draws so far as though they were all.
         running = nutpie.sample(
             compiled,
@@ -123,7 +115,7 @@ class Sampler:
             running.cancel()
             raise
         with _one_at_a_time:
-            posterior = density.posterior(trace["posterior"]["vector"].to_numpy()[:, :: self.thin], data)
+            posterior = density.posterior(stored_vectors(trace, start.size)[:, :: self.thin], data)
         stats = trace["sample_stats"].to_dataset().drop_attrs()
         diverging = stats["diverging"].to_numpy().reshape(self.chains, -1, self.thin).any(axis=-1)
         stats = stats.thin(draw=self.thin).assign(diverging=(("chain", "draw"), diverging))

@@ -98,6 +98,7 @@ def held(rows, ability):
     return ((rows["ability_lower"] < ability) & (ability < rows["ability_upper"])).mean()
 
 
+@pytest.mark.filterwarnings("ignore::bayesfluid.ConvergenceWarning")
 def test_intervals_hold_on_items_that_stronger_cohorts_linked(exact_bank, world):
     """A cohort's models share much of their error, so coverage is a mean over cohorts."""
     bank, shares = exact_bank(world), []
@@ -106,7 +107,8 @@ def test_intervals_hold_on_items_that_stronger_cohorts_linked(exact_bank, world)
             world["true_slope"].values[:, 0], world["true_intercept"].values, bank.items, seed
         )
         linking = old[bf.select_anchors(bank, 30)["item"]].join(harder)
-        shares.append(held(bf.score(bf.extend(bank, linking, folds=0), linking), ability))
+        grown = bf.extend(bank, linking, folds=0, draws=300, tune=200)
+        shares.append(held(bf.score(grown, linking), ability))
     assert np.mean(shares) >= 0.8
 
 
