@@ -31,7 +31,7 @@ def folder(bank, bank_rasch, world, tmp_path, monkeypatch):
     bank.save("bank.nc")
     bank_rasch.save("rasch.nc")
     table, rng = world["correct"].to_pandas(), np.random.default_rng(0)
-    table[:60].to_csv("pool.csv")
+    table.iloc[:50, :90].to_csv("pool.csv")
     table[60:68].to_csv("new.csv")
     logit = (
         np.linspace(-1.5, 1, 12)[:, None] * world["true_slope"].values[:, 0] + world["true_intercept"].values

@@ -110,7 +110,8 @@ class Density:
         """The model's named variables, in float32, at vectors over (chain, draw)."""
         for variable in self._constrain.get_shared():
             variable.set_value(data.get(variable.name, variable.get_value()))
-        shapes = [x.shape[1:] for x in self._constrain(*self._split(vectors[0, :1]))]
+        example = self._constrain(*self._split(vectors[0, :1]))  # What a prior fixes has no axis of draws.
+        shapes = [x.shape[x.ndim - v.ndim :] for v, x in zip(self._reported, example, strict=True)]
         draws = [np.empty(vectors.shape[:2] + shape, "f4") for shape in shapes]
         for chain, first in product(range(len(vectors)), range(0, vectors.shape[1], BATCH)):
             at = chain, slice(first, first + BATCH)

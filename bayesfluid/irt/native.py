@@ -16,7 +16,7 @@ from nutpie.compile_pymc import CompiledPyMCModel
 from bayesfluid.bank.scoring import Array
 
 _DOUBLES = types.CPointer(types.double)
-_NOT_FINITE, _FAILED = 3, -1  # To nutpie, a positive code is a divergence and a negative one is fatal.
+_DIVERGED = 1  # What nutpie's own wrapper returns for a point that cannot be evaluated.
 
 
 def _caller(function: Any, shapes: Sequence[tuple[int, ...]], fixed: Sequence[Array]) -> Any:
@@ -79,13 +79,13 @@ def for_nutpie(
         try:
             value, slopes = call(vector)
         except Exception:
-            return _FAILED
+            return _DIVERGED
         logp[0] = value[()]
         finite = np.isfinite(logp[0])
         for at in range(size):
             gradient[at] = slopes[at]
             finite &= np.isfinite(slopes[at])
-        return 0 if finite else _NOT_FINITE
+        return 0 if finite else _DIVERGED
 
     slots = ((size + 1) // 2,)
     given = {

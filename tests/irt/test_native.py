@@ -1,6 +1,5 @@
 import numpy as np
 import nutpie
-import pytest
 from numba import njit
 
 from bayesfluid.irt.native import for_nutpie, stored_vectors
@@ -18,21 +17,12 @@ def normal(scalar, matrix, centre, limit):
     return np.array(-(gradient**2).sum() / 2 if scalar[()] > -2 else -np.inf), gradient
 
 
-def sample(limit):
-    fixed = [np.array([[10.0, 30.0], [20.0, 40.0]]).T, np.array(limit)]
+def test_draws_follow_the_density_and_its_failures_are_divergences():
+    fixed = [np.array([[10.0, 30.0], [20.0, 40.0]]).T, np.array(2.0)]
     model = for_nutpie(normal, [(), (2, 2)], fixed, lambda seed: np.full(5, 0.1))
-    return nutpie.sample(model, draws=1000, tune=300, chains=2, seed=0, progress_bar=False)
-
-
-def test_parts_and_fixed_arrays_reach_the_function_and_draws_come_back():
-    trace = sample(np.inf)
+    trace = nutpie.sample(model, draws=1000, tune=300, chains=2, seed=0, progress_bar=False)
     draws = stored_vectors(trace, 5)
     np.testing.assert_allclose(draws.mean(axis=(0, 1)), [0, 10, 20, 30, 40], atol=0.2)
-    np.testing.assert_allclose(draws.std(axis=(0, 1)), 1, atol=0.15)
-    assert draws[..., 0].min() > -2
+    np.testing.assert_allclose(draws.std(axis=(0, 1)), [0.88, 1, 1, 1, 1], atol=0.12)
+    assert np.abs(draws[..., 0]).max() <= 2
     assert trace["sample_stats"]["diverging"].any()
-
-
-def test_an_error_in_the_function_stops_the_sampler():
-    with pytest.raises(RuntimeError):
-        sample(1.0)
