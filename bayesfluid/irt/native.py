@@ -27,19 +27,19 @@ def _caller(function: Any, shapes: Sequence[tuple[int, ...]], fixed: Sequence[Ar
     compiled = function.overloads[kinds]
     address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
     returned = compiled.signature.return_type
+    # Numba keeps `generate` for good, so it must not hold the arrays.
+    layouts = [(array.ctypes.data, array.shape, array.strides, array.itemsize) for array in arrays]
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         word, values = context.get_value_type(types.intp), []
-        for at, (kind, array) in enumerate(zip(kinds, arrays, strict=True)):
-            view = context.make_array(kind)(context, builder)
+        for at, (place, shape, strides, itemsize) in enumerate(layouts):
+            view = context.make_array(kinds[at])(context, builder)
             if at < len(shapes):
                 data = builder.gep(arguments[0], [word(sum(map(prod, shapes[:at])))])
             else:
-                data = builder.inttoptr(word(array.ctypes.data), view.data.type)
-            shape, strides = ([word(size) for size in sizes] for sizes in (array.shape, array.strides))
-            context.populate_array(
-                view, data=data, shape=shape, strides=strides, itemsize=word(array.itemsize), meminfo=None
-            )
+                data = builder.inttoptr(word(place), view.data.type)
+            sizes = {"shape": list(map(word, shape)), "strides": list(map(word, strides))}
+            context.populate_array(view, data=data, itemsize=word(itemsize), meminfo=None, **sizes)
             values.append(view._getvalue())
         convention = context.call_conv
         target = builder.inttoptr(word(address), convention.get_function_type(returned, kinds).as_pointer())

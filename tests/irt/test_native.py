@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import nutpie
 from numba import njit
@@ -26,3 +29,14 @@ def test_draws_follow_the_density_and_its_failures_are_divergences():
     np.testing.assert_allclose(draws.std(axis=(0, 1)), [0.88, 1, 1, 1, 1], atol=0.12)
     assert np.abs(draws[..., 0]).max() <= 2
     assert trace["sample_stats"]["diverging"].any()
+
+
+def test_the_data_live_as_long_as_the_model_and_no_longer():
+    centre = np.zeros((2, 2), order="F")
+    model = for_nutpie(normal, [(), (2, 2)], [centre, np.array(2.0)], np.zeros)
+    centre = weakref.ref(centre)
+    gc.collect()
+    assert centre() is not None
+    del model
+    gc.collect()
+    assert centre() is None
