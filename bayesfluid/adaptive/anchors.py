@@ -13,6 +13,9 @@ from bayesfluid.errors import InputError, one_of, warn, whole_number
 
 METHODS = ("variance", "kmeans", "discrimination", "random")
 POINTS = 40
+FEWEST_TO_CHOOSE = (
+    30  # Models. With fewer, items that look informative are mostly lucky, and random ones do better.
+)
 
 
 def _typical_models(curves: Curves, benchmark: int) -> Array:
@@ -30,6 +33,9 @@ def least_variance(curves: Curves, benchmark: int, allowed: Array, size: int) ->
     Each shorter set is the start of the longer ones.
     """
     members = curves.members[benchmark]
+    if 0 < curves.n_models[benchmark] < FEWEST_TO_CHOOSE:
+        candidates = members[allowed[members]]
+        return candidates[np.argsort(-curves.shuffled[candidates], kind="stable")[:size]]
     points = _typical_models(curves, benchmark)
     covariance = np.repeat(curves.prior_covariance[None], len(points), axis=0)
     ahead = forecast(curves, points, 0 * covariance)
@@ -92,8 +98,9 @@ def select_anchors(
     bank : ItemBank, path or name
     n : int
     method : {"variance", "kmeans", "discrimination", "random"}
-        The items that leave accuracy least uncertain for models like the pool's; the clustering of
-        Growing Pains; its ablation, the most discriminating items; or a random sample.
+        The items that leave accuracy least uncertain for models like the pool's, or random ones where
+        under 30 models calibrated them; the clustering of Growing Pains; its ablation, the most discriminating
+        items; or a random sample.
     exclude : list of ids, or a table with `item`, optional
     seed : int
         For "kmeans" and "random".

@@ -1,5 +1,6 @@
 """How much wider than the raw posterior an interval must be, learnt from held-out models."""
 
+from functools import cache
 from statistics import NormalDist
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -50,6 +51,16 @@ def conformal_factors(z: Array) -> Array:
     return np.maximum(reach / SCORES, 1)
 
 
+@cache
+def _raw(n_models: int) -> Widening:
+    """Without cross-validation. Where models are too few for it, Student's interval for one more of them."""
+    if not 0 < n_models < FEWEST_MODELS:
+        return Widening()
+    from scipy.special import stdtrit
+
+    return Widening(stdtrit(max(n_models - 1, 2), (1 + _PROBS) / 2) * np.sqrt(1 + 1 / n_models) / SCORES)
+
+
 class _Table(NamedTuple):
     log_lengths: Array
     factors: Array
@@ -92,7 +103,7 @@ def widening(bank: ItemBank, selection: str | None, target: str, scale: str, len
         _tables[bank] = _tabulate(bank)
     keys = [(way, target, scale) for way in ([selection] if selection else ["anchors", "random"])]
     if not (tables := [_tables[bank][key] for key in keys if key in _tables[bank]]):
-        return Widening()
+        return _raw(dict(zip(bank.curves.benchmarks, bank.curves.n_models, strict=True)).get(scale, 0))
     factors = []
     for table in tables:
         place = np.interp(np.log1p(length), table.log_lengths, np.arange(len(table.factors)))

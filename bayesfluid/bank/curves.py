@@ -32,6 +32,8 @@ class Curves:
         self.benchmarks: list[str] = scoring["scale"].to_numpy().tolist()
         self.benchmark = pd.Index(self.benchmarks).get_indexer(pd.Index(scoring["benchmark"].to_numpy()))
         self.members = [np.flatnonzero(self.benchmark == at) for at in range(len(self.benchmarks))]
+        # By benchmark, how many models answered its median item. It is 0 for imported parameters.
+        self.n_models = [int(np.median(scoring["n_models"].to_numpy()[items])) for items in self.members]
         self.dimensions = scoring.sizes["dimension"]
         offset_sd = scoring["offset_sd"].to_numpy()
         offsets = np.diag(offset_sd)[:, offset_sd > 0]
