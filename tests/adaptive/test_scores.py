@@ -147,3 +147,20 @@ def test_the_papers_estimators(bank, new, tmp_path):
     np.testing.assert_allclose(
         both["accuracy"], share * plain["accuracy"] + (1 - share) * irt["accuracy"], atol=1e-5
     )
+
+
+def calibrated_by(bank, n_models):
+    return bf.ItemBank({"scoring": bank.scoring.assign(n_models=0 * bank.scoring["n_models"] + n_models)})
+
+
+def test_anchors_of_items_that_few_models_calibrated_ignore_the_slopes(truth):
+    slopes = bf.item_parameters(truth).set_index("item")["discrimination"]
+    few, many, imported = (bf.select_anchors(calibrated_by(truth, n), 40)["item"] for n in (29, 30, 0))
+    assert slopes[few].mean() == pytest.approx(slopes.mean(), abs=slopes.std() / 2)
+    assert slopes[many].mean() > slopes.mean() + slopes.std() / 2
+    assert imported.equals(many)
+
+
+def test_five_models_give_students_interval_for_one_more(truth, new):
+    widths = [bf.score(calibrated_by(truth, n), new).eval("ability_upper - ability_lower") for n in (5, 10)]
+    np.testing.assert_allclose(widths[0] / widths[1], 2.132 / 1.645 * np.sqrt(1.2), rtol=0.003)
