@@ -138,9 +138,8 @@ def make_result(
         model in pool.tolist()
     )
     notes += [mixture.symptom] * (mixture.misfit >= REPORTED_MISFIT)
-    if len(answers.items) and answers.trials.mean() > 1.5 * json.loads(bank.scoring.settings).get(
-        "trials", 1
-    ):
+    usual_trials = json.loads(bank.scoring.attrs["settings"]).get("trials", 1)
+    if len(answers.items) and answers.trials.mean() > 1.5 * usual_trials:
         notes += ["has more trials an item than the pool had: if repeats agree, its intervals are too narrow"]
     parts = []
     for scale, name in enumerate(measurement.scales):

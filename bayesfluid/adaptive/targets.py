@@ -118,11 +118,12 @@ def accuracies(curves: Curves, answers: Answers, mixture: Mixture, weights: Arra
     known = weights[:, answers.items] @ (answers.right / answers.trials)
     unseen = weights.copy()
     unseen[:, answers.items] = 0
-    sound, kept = forecast(curves, mixture.mean, mixture.covariance), 1 - mixture.share
-    ahead = Forecast(kept * sound.chance + mixture.share * mixture.rate, kept * sound.rise, sound.spread)
+    sound = forecast(curves, mixture.mean, mixture.covariance)
+    share, rate, rest = (values.astype(curves.dtype) for values in (mixture.share, mixture.rate, unseen))
+    ahead = Forecast((1 - share) * sound.chance + share * rate, (1 - share) * sound.rise, sound.spread)
     means = ahead.chance @ unseen.T
-    gradient = np.stack([(ahead.rise * row) @ curves.slope for row in unseen], axis=1)
-    variances = np.vecdot(gradient @ mixture.covariance, gradient) + ahead.residual @ unseen.T**2
+    gradient = np.stack([(ahead.rise * row) @ curves.slope for row in rest], axis=1)
+    variances = np.vecdot(gradient @ mixture.covariance, gradient) + ahead.residual @ rest.T**2
     mean = mixture.weight @ means
     sd = _mixed_sd(mixture, means, variances, mean)
     steps = [*weights[: len(curves.benchmarks)].max(axis=1), 0.0][: len(weights)]
