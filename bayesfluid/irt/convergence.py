@@ -14,9 +14,8 @@ from bayesfluid.bank.scoring import Array
 from bayesfluid.irt.sampling import Sampler
 
 MAX_RHAT = 1.05
-WANTED_ESS = (
-    200  # Of every parameter in one dimension. With several, a few pool models mix too slowly for it.
-)
+WANTED_ESS = 200  # Of every parameter in one dimension. With several, a few pool models mix too slowly.
+LARGE = 1e6  # Answers. Running such a fit again takes minutes, which only a problem is worth.
 LEAST_ESS = 100  # Of the item parameters, which are what a test uses.
 MAX_THIN = 12
 MAX_RETRY_BYTES = 4e9
@@ -88,6 +87,7 @@ def converge(
 
     `report` adds derived quantities to the draws before they are diagnosed.
     """
+    small = np.count_nonzero(sampler.design.responses["trials"]) < LARGE
     for tries_left in (2, 1, 0):
         posterior, stats = sampler.sample()
         posterior = report(posterior)
@@ -95,7 +95,7 @@ def converge(
         short = max(
             (record["max_rhat"] - 1) / (MAX_RHAT - 1),
             LEAST_ESS / max(record["min_item_ess"], 1),
-            WANTED_ESS / max(record["min_ess"], 1) if sampler.design.positive else 0,
+            WANTED_ESS / max(record["min_ess"], 1) if sampler.design.positive and small else 0,
         )
         longer = (
             replace(sampler, thin=min(int(np.ceil(2 * short * sampler.thin)), MAX_THIN))
