@@ -28,6 +28,7 @@ from bayesfluid.irt import kernel
 from bayesfluid.irt.convergence import diagnose
 from bayesfluid.irt.design import Design
 from bayesfluid.irt.likelihood import fused_logp
+from bayesfluid.irt.sampling import rough_fit
 from benchmarks import common
 from benchmarks.textbook import plain_fluid, textbook_model
 
@@ -94,11 +95,8 @@ def scaling() -> None:
         point = rng.normal(size=(shape[0], 1)), rng.lognormal(size=(shape[1], 1)), rng.normal(size=shape[1])
         seconds = best(gradient(trials * (rng.random(shape) < 0.5), trials, point), 20)
         responses = bf.read_responses(np.where(trials, rng.random(shape) < 0.5, np.nan))
-        Settings(draws=10, tune=10).sampler(
-            Design(responses.isel(model=slice(60), item=slice(60)), 1)
-        ).sample()
         tracemalloc.start()
-        bf.calibrate(responses, folds=0, draws=10, tune=10)
+        rough_fit(Design(responses, 1))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         figures = {
@@ -107,7 +105,11 @@ def scaling() -> None:
             "bytes a cell": peak / trials.size,
         }
         rows[f"{shape[0]} x {shape[1]}, {present:.0%} full"] = figures
-    common.table("Scaling (memory is the peak of a very short calibration's arrays)", pd.DataFrame(rows).T, 2)
+    common.table(
+        "Scaling (memory is the peak of the rough fit, the one step that holds floats for every cell)",
+        pd.DataFrame(rows).T,
+        2,
+    )
 
 
 def sampling() -> float:
@@ -134,11 +136,13 @@ def textbook() -> None:
 def commands() -> None:
     pool, new = (common.data() / f"leaderboard/{part}/arc_challenge.csv.gz" for part in ("pool", "new"))
     with tempfile.TemporaryDirectory() as folder:
-        bank = Path(folder, "arc.nc")
+        bank, one = Path(folder, "arc.nc"), Path(folder, "one.csv")
+        pd.read_csv(new, nrows=1).to_csv(one, index=False)
         runs = {
             "calibrate": ["calibrate", pool, "-o", bank, "--folds", 0],
             "--help": ["--help"],
-            "score": ["score", bank, new],
+            "score, 95 models": ["score", bank, new],
+            "score, one model": ["score", bank, one],
         }
         for name, arguments in runs.items():
             print(f"{name}: {min(process(*COMMAND, *arguments)[0] for _ in range(2)):.2f} s")
