@@ -13,9 +13,8 @@ from bayesfluid.errors import InputError, one_of, warn, whole_number
 
 METHODS = ("variance", "kmeans", "discrimination", "random")
 POINTS = 40
-FEWEST_TO_CHOOSE = (
-    30  # Models. With fewer, items that look informative are mostly lucky, and random ones do better.
-)
+# With fewer models, items that look informative are mostly lucky, and random ones do better.
+FEWEST_TO_CHOOSE = 30
 
 
 def _typical_models(curves: Curves, benchmark: int) -> Array:

@@ -194,9 +194,8 @@ def pack(correct: Array, trials: Array, log_factorial: Array) -> tuple[Array, Ar
         n, asked, most = trials[i, tile * TILE : (tile + 1) * TILE], np.int16(0), np.int16(0)
         for j in range(len(n)):
             asked, most = np.int16(asked + (n[j] != 0)), max(most, np.int16(n[j]))
-        size = (
-            (asked // 16 + 1) * 16 if 0 < asked * SPARSE < len(n) else 0
-        )  # Whole vectors, with a spare cell.
+        # Whole vectors, with a spare cell: the loop below writes each unanswered cell after the last answer.
+        size = (asked // 16 + 1) * 16 if 0 < asked * SPARSE < len(n) else 0
         rows[tile, i, 0], rows[tile, i, 1], rows[tile, i, 2] = end, end + size, most
         end += int(size)
     cells = np.zeros((3, end), np.int16)
