@@ -3,8 +3,6 @@
 import argparse
 import os
 import re
-import subprocess
-import sys
 import tempfile
 import time
 import timeit
@@ -32,33 +30,12 @@ from bayesfluid.irt.likelihood import fused_logp
 from bayesfluid.irt.sampling import Sampler
 from bayesfluid.irt.start import rough_fit
 from benchmarks import common
+from benchmarks.sizes import COMMAND, process
 from benchmarks.textbook import plain_fluid, textbook_model
-
-COMMAND = [sys.executable, "-c", "from bayesfluid.cli import main; main()"]
-PY_IRT = """
-import sys, pandas
-from py_irt.config import IrtConfig
-from py_irt.dataset import Dataset
-from py_irt.training import IrtModelTrainer
-table = pandas.read_csv(sys.argv[1])
-data = Dataset.from_pandas(table, subject_column=table.columns[0], item_columns=list(table.columns[1:]))
-config = IrtConfig(model_type="2pl", priors="hierarchical")
-IrtModelTrainer(config=config, data_path=None, dataset=data).train(epochs=1000)
-"""
 
 
 def best(call: Callable[[], object], repeat: int = 30) -> float:
     return min(timeit.repeat(call, number=1, repeat=repeat))
-
-
-def process(*command: object) -> tuple[float, float]:
-    """A whole process's seconds and peak gigabytes."""
-    start = time.perf_counter()
-    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"Failed: {command}")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
 def gradient(correct: np.ndarray, trials: np.ndarray, point: tuple) -> Callable[[], object]:
@@ -169,20 +146,7 @@ def commands() -> None:
             "score, one model": ["score", bank, one],
         }
         for name, arguments in runs.items():
-            print(f"{name}: {min(process(*COMMAND, *arguments)[0] for _ in range(2)):.2f} s")
-    if python := os.environ.get("PY_IRT_PYTHON"):
-        print(f"py-irt: {min(process(python, '-c', PY_IRT, pool)[0] for _ in range(2)):.2f} s")
-
-
-def mmlu() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "mmlu.csv")
-        bank = Path(folder, "mmlu.nc")
-        bf.simulate(102, 14042)["correct"].to_pandas().to_csv(table)
-        seconds, gigabytes = process(*COMMAND, "calibrate", table, "-o", bank, "--folds", 0)
-        print(
-            f"102 x 14,042: {seconds:.0f} s, {gigabytes:.2f} GB, {bf.load_bank(bank, compact=True).convergence}"
-        )
+            print(f"{name}: {min(process(*COMMAND, *arguments)['seconds'] for _ in range(2)):.2f} s")
 
 
 def _simulated_bank(n_items: int, dimensions: int) -> tuple[bf.ItemBank, object]:
@@ -211,9 +175,7 @@ def replay() -> None:
         )
 
 
-PARTS = {
-    part.__name__: part for part in (likelihood, sampling, engines, commands, replay, scaling, mmlu, textbook)
-}
+PARTS = {part.__name__: part for part in (likelihood, sampling, engines, commands, replay, scaling, textbook)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -23,12 +23,14 @@ class Evidence(NamedTuple):
 
 
 def _sum_pool(bank: ItemBank, rate: Array) -> Bands:
-    return sum_bands(bank.curves, bank.curves.pool, bank.scoring["family"].to_numpy(), rate)
+    family = bank.scoring["family"].to_numpy()
+    return sum_bands(bank.curves, bank.curves.pool, family, np.fmax(rate, 0), np.isfinite(rate))
 
 
 def _sum_newcomers(bank: ItemBank, answers: xr.Dataset) -> Bands:
     latent = [fit_posterior(bank.curves, model.answers).mean for model in each_model(answers)]
-    return sum_bands(bank.curves, np.array(latent), answers["family"].to_numpy(), rates(answers))
+    tables = (answers[name].to_numpy() for name in ("family", "correct", "trials"))
+    return sum_bands(bank.curves, np.array(latent), *tables)
 
 
 def _stand_in(bank: ItemBank, rate: Array, is_kept: Array) -> Bands:
@@ -37,8 +39,11 @@ def _stand_in(bank: ItemBank, rate: Array, is_kept: Array) -> Bands:
     took = np.isfinite(bank.scoring["pool_accuracy"].to_numpy())  # (model, benchmark)
     is_given = np.isfinite(rate[:, ~is_kept]) @ curves.membership.T[~is_kept]
     is_lost = (took & ~is_given)[:, curves.benchmark] & ~is_kept
-    expected = curves.kind.mean(curves.pool @ curves.slope.T + curves.intercept)
-    bands = _sum_pool(bank, np.where(is_lost, expected, np.nan))
+    expected = np.full(rate.shape, np.nan, "f4")
+    for model in np.flatnonzero(is_lost.any(axis=1)):
+        chance = curves.kind.mean(curves.slope @ curves.pool[model] + curves.intercept)
+        expected[model] = np.where(is_lost[model], chance, np.nan)
+    bands = _sum_pool(bank, expected)
     share = (bank.scoring["n_models"].to_numpy() / took.sum(axis=0).clip(1)[curves.benchmark]).clip(max=1)
     return bands.only(share)
 

@@ -5,9 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.base import array_stats
+from scipy.fft import irfft, next_fast_len, rfft
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from bayesfluid.arrays import Array
 from bayesfluid.bank.bank import ItemBank
@@ -16,19 +15,62 @@ from bayesfluid.errors import some
 
 MAX_RHAT = 1.05
 LEAST_ESS = 100  # Of the item parameters, which are what a test uses.
-BLOCK = 512  # Parameters that are diagnosed at once.
+BLOCK = 128  # Parameters that are diagnosed at once.
 
 
 def _normal_ranks(draws: Array) -> Array:
-    """Blom's normal scores of each parameter's ranks, over (parameter, chain, draw)."""
-    ranks = rankdata(draws.reshape(len(draws), -1), axis=1)
-    return ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(draws.shape)
+    """Blom's normal scores of each parameter's ranks, over (parameter, chain, draw). Ties share their mean rank."""
+    flat = draws.reshape(len(draws), -1)
+    n_draws = flat.shape[1]
+    order = flat.argsort(axis=1)
+    differs = np.diff(np.take_along_axis(flat, order, axis=1)) != 0
+    places = np.arange(1, n_draws, dtype="i4")
+    first = np.maximum.accumulate(np.pad(differs * places, ((0, 0), (1, 0))), axis=1)
+    from_end = np.maximum.accumulate(np.pad(differs[:, ::-1] * places, ((0, 0), (1, 0))), axis=1)[:, ::-1]
+    ranks = 1 + np.arange(2 * n_draws - 1) / 2
+    scores = np.empty(flat.shape, "f4")
+    table = ndtri((ranks - 3 / 8) / (n_draws + 1 / 4)).astype("f4")
+    np.put_along_axis(scores, order, table[first + n_draws - 1 - from_end], axis=1)
+    return scores.reshape(draws.shape)
+
+
+def _variances(draws: Array) -> tuple[Array, Array]:
+    """Each parameter's mean variance within chains, and the estimate that adds their spread."""
+    n_draws = draws.shape[2]
+    within = draws.var(axis=2, ddof=1).mean(axis=1, dtype=float)
+    return within, within * (n_draws - 1) / n_draws + draws.mean(axis=2).var(axis=1, ddof=1)
+
+
+def _rhat(draws: Array) -> Array:
+    within, total = _variances(draws)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.sqrt(total / within)
+
+
+def _ess(draws: Array) -> Array:
+    """By Geyer's initial monotone sequence: autocorrelations are summed in pairs, while those stay positive."""
+    _, n_chains, n_draws = draws.shape
+    within, total = _variances(draws)
+    padded = next_fast_len(2 * n_draws, real=True)
+    spectrum = rfft(draws - draws.mean(axis=2, keepdims=True), padded)
+    covariance = irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), padded)[:, :n_draws] / n_draws
+    correlation = 1 - (within[:, None] - covariance) / total[:, None]
+    correlation[:, 0] = 1
+
+    even = correlation[:, : n_draws - 2 : 2]
+    pairs = even + correlation[:, 1 : n_draws - 1 : 2]
+    counted = np.logical_and.accumulate(pairs > 0, axis=1)
+    counted[:, -1] = False
+    after = np.arange(len(even)), counted.sum(axis=1)
+    next_even = np.where(pairs[after] >= 0, even[after], even[after].clip(0))
+    time = 2 * (np.minimum.accumulate(pairs, axis=1) * counted).sum(axis=1) + next_even - 1
+    return n_chains * n_draws / np.maximum(time, 1 / np.log10(n_chains * n_draws))
 
 
 def _rhat_and_ess(draws: Array) -> tuple[Array, Array]:
     """Each parameter's rank R-hat and bulk ESS, from draws over (chain, draw, parameter).
 
-    They are ArviZ's, which would rank one parameter at a time.
+    They are ArviZ's. It works one parameter at a time, which for a large bank takes as long as half the sampling.
 
     References
     ----------
@@ -36,11 +78,10 @@ def _rhat_and_ess(draws: Array) -> tuple[Array, Array]:
     Bayesian Analysis 16(2).
     """
     half = draws.shape[1] // 2
-    split = np.concatenate([draws[:, :half], draws[:, -half:]]).transpose(2, 0, 1).astype(float, order="C")
+    split = np.ascontiguousarray(np.concatenate([draws[:, :half], draws[:, -half:]]).transpose(2, 0, 1))
     bulk = _normal_ranks(split)
     tail = _normal_ranks(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
-    rhat = array_stats.rhat(np.concatenate([bulk, tail]), method="identity")
-    return rhat.reshape(2, -1).max(axis=0), array_stats.ess(bulk, method="identity")
+    return np.maximum(_rhat(bulk), _rhat(tail)), _ess(bulk)
 
 
 def mixing(posterior: xr.Dataset) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import xarray as xr
 
 from bayesfluid.arrays import Array
 from bayesfluid.bank.curves import Curves
+from bayesfluid.responses.cells import Cells
 
 N_BANDS = 16
 
@@ -49,53 +50,58 @@ STORED = {
 }
 
 
-def family_weights(residual: Array, family: Array) -> Array:
+def family_weights(cells: Cells, residual: Array, family: Array) -> Array:
     """What each model counts for, given that relatives err together: Kish's design effect, inverted.
 
         weight = 1 / (1 + correlation * (size of the family - 1))
 
-    `residual` is over (model, item), and 0 where there is no answer.
+    `residual` is a value of the cells, and 0 where there is no answer.
     """
-    by_family = pd.DataFrame(residual).groupby(family)
-    size = pd.Series(residual.any(axis=1)).groupby(family).transform("sum").to_numpy().clip(1)
-    squares = (residual**2).sum(axis=1)
-    shared = (by_family.sum().to_numpy() ** 2).sum() - squares.sum()
+    from scipy.sparse import csr_array  # Only now, as testing a model must load quickly.
+
+    codes = pd.factorize(family)[0]
+    members = csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+    squares = cells.sum_by_model(residual**2)
+    size = (members @ (squares > 0))[codes].clip(1)
+    shared = ((members @ cells.table(residual)) ** 2).sum() - squares.sum()
     correlation = np.clip(shared / max(squares @ (size - 1), 1e-9), 0, 1)
     return 1 / (1 + correlation * (size - 1))
 
 
-def _number_patterns(rate: Array) -> Array:
-    columns = np.nan_to_num(rate.T, nan=-1)
-    return pd.factorize(np.array([column.tobytes() for column in columns], object))[0]
+def _number_patterns(cells: Cells) -> Array:
+    """By a 64-bit hash of each item's scores: their bits, times a random number for each model, summed."""
+    of_model = np.random.default_rng(0).integers(2**64, size=cells.shape[0], dtype="u8")
+    bits = cells.scores.astype("f4").view("u4") + cells.answered
+    return pd.factorize(cells.sum_by_item(bits * of_model[cells.model]))[0]
 
 
-def sum_bands(curves: Curves, latent: Array, family: Array, rate: Array) -> Bands:
+def sum_bands(curves: Curves, latent: Array, family: Array, correct: Array, trials: Array) -> Bands:
     """Cut the models that took each benchmark into `N_BANDS` equal bands, and sum their answers.
 
-    `latent` is over (model, latent). `rate` is each cell's score over (model, item), or NaN for no answer.
+    `latent` is over (model, latent), and `correct` and `trials` are over (model, item).
     """
-    is_answered = np.isfinite(rate)
-    score = np.nan_to_num(rate).astype(float)
     band_ability = np.zeros((N_BANDS, len(curves.benchmarks)))
     right = np.zeros((N_BANDS, len(curves.ids)))
     asked = np.zeros_like(right)
     for benchmark, (items, along) in enumerate(zip(curves.members, curves.ability, strict=True)):
-        models = np.flatnonzero(is_answered[:, items].any(axis=1))
+        models = np.flatnonzero(trials.take(items, axis=1).any(axis=1))
         if not len(models):
             continue
-        cells = np.ix_(models, items)
+        cells = Cells.from_tables(*(table[models].take(items, axis=1) for table in (correct, trials)))
+        item = items[cells.item]
         ability = latent[models] @ along
-        slope = curves.slope[items] @ along / (along @ along)
-        expected = curves.kind.take(items).mean(ability[:, None] * slope + curves.intercept[items])
-        weight = family_weights(is_answered[cells] * (score[cells] - expected), family[models])
+        slope = curves.slope @ along / (along @ along)
+        expected = curves.kind.take(item).mean(ability[cells.model] * slope[item] + curves.intercept[item])
+        weight = family_weights(cells, cells.answered * (cells.scores - expected), family[models])
         rank = np.argsort(np.argsort(ability, kind="stable"))
         share = weight * (rank * N_BANDS // len(models) == np.arange(N_BANDS)[:, None])  # (band, model)
         band_ability[:, benchmark] = share @ ability / share.sum(axis=1).clip(1e-12)
-        right[:, items] = share @ score[cells]
-        asked[:, items] = share @ is_answered[cells]
-    totals = (is_answered.sum(axis=0), score.sum(axis=0), _number_patterns(rate))
+        right[:, items] = share @ cells.table(cells.scores)
+        asked[:, items] = share @ cells.table(cells.answered)
+    cells = Cells.from_tables(correct, trials)
+    totals = [cells.sum_by_item(value) for value in (cells.answered, cells.scores.astype(float))]
     # Rounded as they are stored, so that a compact bank is audited exactly as the whole one.
-    arrays = zip((band_ability, right, asked, *totals), STORED.values(), strict=True)
+    arrays = zip((band_ability, right, asked, *totals, _number_patterns(cells)), STORED.values(), strict=True)
     return Bands(*(values.astype(dtype) for values, (_, dtype) in arrays))
 
 

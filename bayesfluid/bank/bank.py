@@ -11,7 +11,6 @@ import xarray as xr
 from bayesfluid.bank.bands import bands_to_group, sum_bands
 from bayesfluid.bank.curves import Curves
 from bayesfluid.bank.model_prior import with_model_prior
-from bayesfluid.bank.scoring import rates
 from bayesfluid.bank.shipped import earlier_paths, shipped_paths, shipped_protocol
 from bayesfluid.bank.store import read_groups, write_groups
 from bayesfluid.bank.tree import MOST_CELLS, arviz_tree
@@ -184,7 +183,8 @@ class ItemBank:
         groups = {name: group for name, group in self.groups.items() if name in COMPACT or not compact}
         if "observed_data" in self.groups:
             curves = self.curves
-            bands = sum_bands(curves, curves.pool, self.scoring["family"].to_numpy(), rates(self.responses))
+            answers = (self.responses[name].to_numpy() for name in ("family", "correct", "trials"))
+            bands = sum_bands(curves, curves.pool, *answers)
             groups["bands"] = bands_to_group(bands, curves)
         write_groups(groups, path)
 

@@ -10,7 +10,7 @@ from bayesfluid.arrays import Array
 from bayesfluid.bank.catalogue import Catalogue
 from bayesfluid.bank.schema import LinkError
 from bayesfluid.kinds import kind_of
-from bayesfluid.kinds.logistic import attenuation
+from bayesfluid.kinds.logistic import averaged
 
 GRID = np.linspace(-7.5, 7.5, 601)  # In standard deviations of the prior.
 
@@ -168,8 +168,8 @@ class Curves(Catalogue):
         dispersion, since no repeat averages it away.
         """
         logits = self.logits(mean, covariance)
-        flatten = attenuation(logits.model_variance + logits.item_variance)
-        chance = self.kind.mean(flatten * logits.mean)
+        logit, flatten = averaged(logits.mean, logits.model_variance + logits.item_variance)
+        chance = self.kind.mean(logit)
         steepness = flatten * self.kind.sensitivity(chance)
         rise = steepness * chance * (1 - chance)
         if trials is None and not self.fractional:

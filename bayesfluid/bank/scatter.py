@@ -7,11 +7,11 @@ import pandas as pd
 import xarray as xr
 
 from bayesfluid.arrays import Array
-from bayesfluid.bank.curves import flat_outer
 from bayesfluid.kinds.binomial import BINOMIAL
-from bayesfluid.kinds.dispersion import Scatter, fit_items
+from bayesfluid.kinds.dispersion import Scatter, fit_items, most_weight, own_odds, own_weight
 from bayesfluid.kinds.guessing import floored
-from bayesfluid.kinds.logistic import attenuation
+from bayesfluid.kinds.logistic import averaged
+from bayesfluid.responses.cells import Cells
 
 
 class Moments(NamedTuple):
@@ -21,12 +21,9 @@ class Moments(NamedTuple):
     covariance: Array
 
 
-def is_fractional(responses: xr.Dataset) -> bool:
+def is_fractional(cells: Cells) -> bool:
     """Whether any cell is more than one right-or-wrong answer."""
-    correct = responses["correct"].to_numpy()
-    return bool(
-        (responses["trials"].to_numpy() > 1).any() or (correct.dtype.kind == "f" and (correct % 1).any())
-    )
+    return bool((cells.trials > 1).any() or (cells.correct.dtype.kind == "f" and (cells.correct % 1).any()))
 
 
 def membership_of(responses: xr.Dataset) -> Array:
@@ -43,30 +40,38 @@ def with_constant(positions: Moments) -> Moments:
     )
 
 
-def _flat(matrices: Array) -> Array:
-    return matrices.reshape(len(matrices), -1)
+def cell_logits(cells: Cells, models: Moments, items: Moments) -> tuple[Array, Array]:
+    """The mean and the variance of each cell's logit, for models `with_constant`.
+
+    With means m and covariances C, the variance is <m m' + C of the model, C of the item> + <C of the model, m m'
+    of the item>. The matrices are symmetric, so their upper triangles will do.
+    """
+    rows, columns = np.triu_indices(models.mean.shape[1])
+    spread = models.covariance[:, rows, columns]
+    of_models = np.hstack([models.mean[:, rows] * models.mean[:, columns] + spread, spread])
+    of_items = np.hstack([items.covariance[:, rows, columns], items.mean[:, rows] * items.mean[:, columns]])
+    times = np.tile(np.where(rows == columns, 1, 2), 2)
+    return cells.dots(models.mean, items.mean), cells.dots(times * of_models, of_items)
 
 
-def cell_logits(models: Moments, items: Moments) -> tuple[Array, Array]:
-    """The mean and the variance of each logit (model, item), for models `with_constant`."""
-    second_moments = flat_outer(models.mean) + _flat(models.covariance)
-    variance = second_moments.astype("f4") @ _flat(items.covariance).astype("f4").T
-    variance += _flat(models.covariance).astype("f4") @ flat_outer(items.mean).astype("f4").T
-    return models.mean.astype("f4") @ items.mean.T.astype("f4"), variance
-
-
-def scatter_of(responses: xr.Dataset, models: Moments, items: Moments, guessing: Array | None) -> Scatter:
+def scatter_of(cells: Cells, models: Moments, items: Moments, guessing: Array | None) -> Scatter:
     """For models `with_constant`. The variance of each expected score is the delta method's."""
-    mean, variance = cell_logits(models, items)
-    flatten = attenuation(variance)
-    chance = BINOMIAL.mean(flatten * mean)
+    mean, variance = cell_logits(cells, models, items)
+    logit, flatten = averaged(mean, variance)
+    chance = BINOMIAL.mean(logit)
     rise = flatten * chance * (1 - chance)
     if guessing is not None:
-        chance = floored(guessing, chance)
-        rise *= 1 - guessing
-    return Scatter.of(
-        responses["correct"].to_numpy(), responses["trials"].to_numpy(), chance, rise**2 * variance
-    )
+        chance = floored(guessing[cells.item], chance)
+        rise *= 1 - guessing[cells.item]
+    return Scatter.of(cells.correct, cells.trials, chance, rise**2 * variance)._replace(table=cells.table)
+
+
+def cell_weights(cells: Cells, scatter: Scatter, membership: Array) -> Array:
+    """What each of a pool's cells is worth, by its item's dispersion and its model's."""
+    kind = fit_items(scatter, membership, cells.item).take(cells.item)
+    expected = 1 / kind.weight(scatter.trials)
+    odds = own_odds(scatter, expected, membership)[cells.model, membership.argmax(axis=0)[cells.item]]
+    return own_weight(expected, odds, most_weight(kind, scatter.trials))
 
 
 def kind_variables(
@@ -78,12 +83,13 @@ def kind_variables(
 ) -> dict[str, Array]:
     """What a `scoring` group holds for its kind, learnt without the models in the mask `left_out`."""
     variables = {} if guessing is None else {"guessing": guessing}
-    if not is_fractional(responses):
+    cells = Cells.of(responses)
+    if not is_fractional(cells):
         return variables
     if left_out is not None:
-        responses = responses.isel(model=~left_out)
+        cells = Cells.of(responses.isel(model=~left_out))
         pool = Moments(pool.mean[~left_out], pool.covariance[~left_out])
-    kind = fit_items(scatter_of(responses, with_constant(pool), items, guessing), membership_of(responses))
-    trials = responses["trials"].to_numpy()
-    usual_trials = trials.sum(axis=0) / np.count_nonzero(trials, axis=0).clip(1)
+    scatter = scatter_of(cells, with_constant(pool), items, guessing)
+    kind = fit_items(scatter, membership_of(responses), cells.item)
+    usual_trials = cells.sum_by_item(cells.trials) / cells.sum_by_item(cells.answered).clip(1)
     return variables | vars(kind) | {"usual_trials": usual_trials.clip(1)}

@@ -11,11 +11,13 @@ import xarray as xr
 
 from bayesfluid.arrays import Array
 from bayesfluid.bank.scatter import Moments as Moments
-from bayesfluid.bank.scatter import kind_variables
+from bayesfluid.bank.scatter import kind_variables, membership_of
 from bayesfluid.bank.schema import JSON_ATTRS, format_of, labelled
 from bayesfluid.kinds.binomial import BINOMIAL
+from bayesfluid.responses.cells import Cells
 from bayesfluid.responses.table import ITEM_FACTS
 
+MOST_WEIGHING = 500  # So many models of a larger pool, evenly spaced, weigh the items' slopes.
 LEAST_WEIGHT = 2.5e-10  # Keeps a direction defined where every item is solved by all models or by none.
 
 
@@ -53,6 +55,7 @@ def mean_slopes(slope: Array, intercept: Array, pool: Array, benchmarks: Array) 
     """
     if not len(pool):
         pool = np.zeros((1, pool.shape[1]))
+    pool = pool[:: -(-len(pool) // MOST_WEIGHING)]
     chance = BINOMIAL.mean(pool.astype("f4") @ slope.T.astype("f4") + intercept.astype("f4"))
     weight = (chance * (1 - chance)).mean(axis=0, dtype=float)[:, None] + LEAST_WEIGHT
     return by_benchmark(weight * slope, benchmarks) / by_benchmark(weight, benchmarks)
@@ -83,11 +86,12 @@ def make_scoring(
     intercept = item_mean[:, -1]
     benchmarks = responses["benchmark"].to_numpy()
     scales = pd.unique(benchmarks)
+    cells = Cells.of(responses)
     values = {
         "slope": slope,
         "intercept": intercept,
         "covariance": item_covariance,
-        "n_models": np.count_nonzero(responses["trials"], axis=0),
+        "n_models": cells.sum_by_item(cells.answered),
         "rekeyed": np.zeros(len(benchmarks), bool),
         "latent_mean": np.zeros(slope.shape[1]),
         "latent_covariance": np.eye(slope.shape[1]),
@@ -95,7 +99,7 @@ def make_scoring(
         "offset_sd": np.zeros(len(scales)),
         "pool_latent": pool_latent,
         "pool_covariance": pool_covariance,
-        "pool_accuracy": by_benchmark(rates(responses).T, benchmarks).T,
+        "pool_accuracy": cells.mean_by_group(cells.scores, membership_of(responses)),
     }
     coords = bank_coords(responses) | {"scale": xr.Variable("scale", scales)}
     attrs = {"format_version": 1, "kind": "2pl", "protocol": responses.attrs["protocol"]}

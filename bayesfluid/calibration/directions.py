@@ -11,17 +11,34 @@ from bayesfluid.arrays import Array
 from bayesfluid.bank.schema import labelled
 from bayesfluid.calibration.dimensions import ITEMS_A_DIMENSION, MODELS_A_DIMENSION
 from bayesfluid.irt.design import Design
-from bayesfluid.irt.start import rough_fit, rough_variables
+from bayesfluid.irt.start import Rough, rough_fit, rough_variables
+from bayesfluid.responses.cells import Cells
 
-MOST_DIRECTIONS = 7  # Besides one for each benchmark.
+MOST_DIRECTIONS = 11  # Besides one for each benchmark.
+LEAST_SHOWN = 0.1  # The share of a direction's variance that the pool's answers must reveal, for it to be kept.
 MOST_ANSWERS = 3e6  # Of a larger pool, a sample of models shows the directions as well.
 FEWEST_SAMPLED = 300
 
 
-def _sample_of_models(responses: xr.Dataset) -> xr.Dataset:
-    n_models = responses.sizes["model"]
-    size = max(int(n_models * MOST_ANSWERS / np.count_nonzero(responses["trials"])), FEWEST_SAMPLED)
-    return responses.isel(model=np.sort(np.random.default_rng(0).permutation(n_models)[:size]))
+def _sample_of_models(responses: xr.Dataset, left_out: Array | None) -> xr.Dataset:
+    kept = np.arange(responses.sizes["model"]) if left_out is None else np.flatnonzero(~left_out)
+    answers_a_model = np.count_nonzero(responses["trials"]) / responses.sizes["model"]
+    size = max(int(MOST_ANSWERS / answers_a_model), FEWEST_SAMPLED)
+    return responses.isel(model=np.sort(np.random.default_rng(0).permutation(kept)[:size]))
+
+
+def _without_unshown(fit: Rough) -> Rough:
+    """The fitted prior shrinks the slopes of a needless direction to nothing. It would only slow a test."""
+    shown = fit.latent.var(axis=0)
+    kept = np.flatnonzero(shown >= min(LEAST_SHOWN, shown.max()))
+    with_intercept = np.append(kept, -1)
+    return Rough(
+        fit.latent[:, kept],
+        fit.items[:, with_intercept],
+        fit.item_covariance[:, with_intercept][:, :, with_intercept],
+        fit.latent_covariance[:, kept][:, :, kept],
+        fit.weight,
+    )
 
 
 def fit_directions(
@@ -31,12 +48,10 @@ def fit_directions(
     item_terms: xr.DataArray | None = None,
 ) -> xr.Dataset | None:
     """The `directions` group, without the models in the mask `left_out`. None if they cannot show any more."""
-    if left_out is not None:
-        responses = responses.isel(model=~left_out)
-    responses = _sample_of_models(responses)
-    trials = responses["trials"].to_numpy()
-    by_models = int(np.median(np.count_nonzero(trials, axis=0))) // MODELS_A_DIMENSION + 1
-    by_items = int(np.median(np.count_nonzero(trials, axis=1))) // ITEMS_A_DIMENSION
+    responses = _sample_of_models(responses, left_out)
+    cells = Cells.of(responses)
+    by_models = int(np.median(cells.sum_by_item(cells.answered))) // MODELS_A_DIMENSION + 1
+    by_items = int(np.median(cells.sum_by_model(cells.answered))) // ITEMS_A_DIMENSION
     size = min(MOST_DIRECTIONS + scoring.sizes["scale"], by_models, by_items)
     if size <= scoring.sizes["dimension"]:
         return None
@@ -44,6 +59,7 @@ def fit_directions(
     if "guessing" in scoring:
         floors = scoring["guessing"].sel(item=responses["item"].to_numpy()).to_numpy()
     fit = rough_fit(Design(responses, size, item_terms=item_terms, fitted_floors=floors))
+    fit = _without_unshown(fit)
     values = rough_variables(responses, fit, floors) | {
         "slope": fit.items[:, :-1],
         "intercept": fit.items[:, -1],

@@ -3,12 +3,31 @@
 import numpy as np
 import xarray as xr
 
+from bayesfluid.arrays import Array
 from bayesfluid.bank.bank import ItemBank
 from bayesfluid.bank.lookup import design_at, dump_lookups, load_lookups
 from bayesfluid.bank.schema import SAMPLE
 from bayesfluid.calibration.formulas import Terms, covariates_of
+from bayesfluid.calibration.from_draws import recorded_settings
 from bayesfluid.errors import some, warn
-from bayesfluid.irt.model import softplus_derivative
+from bayesfluid.irt.interpreted import evaluate
+from bayesfluid.irt.positive import cut_moments, squashed_derivative
+
+
+def _response_to_location(bank: ItemBank, posterior: xr.Dataset) -> Array:
+    """How far the mean of positive slopes moves with the mean of their normal, over (chain, draw, 1).
+
+    For a normal that is cut off at 0, that is the share of its variance which the cut leaves.
+    """
+    if "raw_slope" in posterior or "standard_slope" in posterior:
+        return squashed_derivative(posterior["discrimination"].to_numpy()).mean(axis=-1, keepdims=True)
+    fixed = recorded_settings(bank)["prior_values"]
+    location, scale = (
+        posterior[name].to_numpy()[..., 0] if name in posterior else np.full((1, 1, 1), fixed[name])
+        for name in ("slope_mean", "slope_sd")
+    )
+    [sd] = evaluate([cut_moments(location, scale)[1]])
+    return ((sd / scale) ** 2).mean(axis=-1, keepdims=True)
 
 
 def _item_effects(bank: ItemBank, posterior: xr.Dataset, terms: Terms) -> xr.Dataset:
@@ -21,7 +40,7 @@ def _item_effects(bank: ItemBank, posterior: xr.Dataset, terms: Terms) -> xr.Dat
         along = curves.ability[curves.benchmark, : bank.dimensions].mean(axis=0)
         draws["discrimination"] = posterior["slope_effect"].to_numpy() @ along.astype("f4")
         if bank.dimensions == 1:
-            draws["discrimination"] *= softplus_derivative(discrimination).mean(axis=-1, keepdims=True)
+            draws["discrimination"] *= _response_to_location(bank, posterior)
     effects = {f"{name}_effect": ((*SAMPLE, "item_term"), values) for name, values in draws.items()}
     return xr.Dataset({"item_design": terms.columns.drop_attrs(), **effects})
 

@@ -28,7 +28,7 @@ from bayesfluid.calibration.validation import WholeFit, can_validate, cross_vali
 from bayesfluid.errors import InputError, some, warn
 from bayesfluid.irt.convergence import converge, worst_of
 from bayesfluid.irt.design import Design
-from bayesfluid.irt.model import raw_slope_of
+from bayesfluid.irt.positive import raw_slope_of
 from bayesfluid.irt.prior import split_statistics
 from bayesfluid.irt.sampling import Sampler
 from bayesfluid.responses.table import ITEM_FACTS
@@ -76,7 +76,7 @@ def _priors(bank: ItemBank, benchmark: str, n_items: int, own: Mapping[str, Any]
     """The bank's `own`, fixed spreads where the items are too few to learn them, and a Rasch benchmark's slope."""
     priors = (FIXED_SPREADS if n_items < FEWEST_TO_POOL else {}) | dict(own)
     if bank.scoring.kind == "rasch" and benchmark in bank.benchmarks:
-        priors["slope_mean"] = raw_slope_of(bank.scoring["direction"].sel(scale=benchmark).item())
+        priors["slope_mean"] = float(raw_slope_of(bank.scoring["direction"].sel(scale=benchmark).item()))
     return priors
 
 

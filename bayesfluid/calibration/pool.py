@@ -10,8 +10,8 @@ from sklearn.utils.extmath import randomized_svd
 from bayesfluid.arrays import Array
 from bayesfluid.bank.bank import ItemBank
 from bayesfluid.bank.parameters import LOW_CORRELATION, SMALL_POOL
-from bayesfluid.bank.scoring import rates
 from bayesfluid.errors import InputError, some, warn
+from bayesfluid.responses.cells import Cells
 from bayesfluid.responses.ranges import ranges_of
 
 SMALLEST_POOL = 3
@@ -27,16 +27,18 @@ def in_fixed_order(responses: xr.Dataset) -> xr.Dataset:
 def drop_silent_models(responses: xr.Dataset) -> xr.Dataset:
     """Without the models that answered nothing."""
     silent = responses["model"].to_numpy()[~responses["trials"].to_numpy().any(axis=1)]
-    if len(silent):
-        warn(f"{some(silent)} answered nothing, and will be left out.")
+    if not len(silent):
+        return responses
+    warn(f"{some(silent)} answered nothing, and will be left out.")
     return responses.drop_sel(model=silent)
 
 
-def _check_links(asked: Array, models: Array) -> None:
-    if asked.all(axis=1).sum() > len(asked) / 2:
+def _check_links(cells: Cells, models: Array) -> None:
+    n_answers = cells.sum_by_model(cells.answered)
+    if (n_answers == cells.shape[1]).mean() > 0.5:
         return
-    edges = csr_array(asked)
-    block = connected_components(block_array([[None, edges], [edges.T, None]]))[1][: len(asked)]
+    edges = csr_array(cells.table(cells.answered))
+    block = connected_components(block_array([[None, edges], [edges.T, None]]))[1][: len(models)]
     if len(set(block)) > 1:
         raise InputError(
             f"The models fall into {len(set(block))} blocks that share no item, so they have no common scale: "
@@ -44,10 +46,11 @@ def _check_links(asked: Array, models: Array) -> None:
             "Have some models answer items of both, or calibrate each block apart."
         )
     # The second singular vector of the normalised table finds its weakest cut.
-    scaled = asked / np.sqrt(np.outer(asked.sum(axis=1), asked.sum(axis=0).clip(1)), dtype="f4")
-    side = randomized_svd(scaled, 2, random_state=0)[0][:, -1] > 0
-    first = asked[side].any(axis=0)
-    second = asked[~side].any(axis=0)
+    n_models = cells.sum_by_item(cells.answered).clip(1)
+    scaled = cells.answered / np.sqrt(n_answers[cells.model] * n_models[cells.item], dtype="f4")
+    side = randomized_svd(cells.table(scaled), 2, random_state=0)[0][:, -1] > 0
+    first = side @ edges
+    second = ~side @ edges
     if (shared := (first & second).sum()) < min(THIN_LINK, first.sum() / 2, second.sum() / 2):
         warn(
             f"Only {shared} items link {some(models[side], 3)} with {some(models[~side], 3)}. "
@@ -55,14 +58,20 @@ def _check_links(asked: Array, models: Array) -> None:
         )
 
 
+def _leads(cells: Cells) -> Array:
+    """Each answer's score less its item's mean."""
+    means = cells.sum_by_item(cells.scores.astype(float)) / cells.sum_by_item(cells.answered).clip(1)
+    return (cells.scores - means.astype(cells.scores.dtype)[cells.item]) * cells.answered
+
+
 def check_pool(responses: xr.Dataset) -> None:
     """Refuse responses that define no scale, and warn of those that define a weak one."""
     ranges_of(responses)  # Refuses a benchmark whose items' ranges differ.
-    asked = responses["trials"].to_numpy() > 0
-    shares = rates(responses)
-    if len(asked) < SMALLEST_POOL or asked.shape[1] < 2:
+    cells = Cells.of(responses)
+    n_models, n_items = cells.shape
+    if n_models < SMALLEST_POOL or n_items < 2:
         raise InputError(
-            f"Calibration needs at least {SMALLEST_POOL} models and 2 items, not {len(asked)} and {asked.shape[1]}. "
+            f"Calibration needs at least {SMALLEST_POOL} models and 2 items, not {n_models} and {n_items}. "
             "To test a model against an existing bank, use evaluate or score."
         )
     if (count := len(set(responses["benchmark"].to_numpy()))) > MAX_BENCHMARKS:
@@ -70,27 +79,25 @@ def check_pool(responses: xr.Dataset) -> None:
             f"The ids name {count:,} benchmarks, and the limit is {MAX_BENCHMARKS}. An item's benchmark is the "
             "text before its first '/': group them with an items table (--items)."
         )
-    _check_links(asked, responses["model"].to_numpy())
-    if not (np.fmax.reduce(shares) > np.fmin.reduce(shares)).any():
+    _check_links(cells, responses["model"].to_numpy())
+    if not _leads(cells).any():
         raise InputError("No item was answered differently by two models, so there is nothing to calibrate.")
-    if len(unasked := responses["item"].to_numpy()[~asked.any(axis=0)]):
+    if len(unasked := responses["item"].to_numpy()[cells.sum_by_item(cells.answered) == 0]):
         warn(f"No model answered {some(unasked)}. The bank will hold only the prior for these items.")
-    if len(asked) < SMALL_POOL:
-        warn(f"A pool of {len(asked)} models says little about each item. Expect wide intervals.")
+    if n_models < SMALL_POOL:
+        warn(f"A pool of {n_models} models says little about each item. Expect wide intervals.")
 
 
 def check_ability(bank: ItemBank, responses: xr.Dataset) -> None:
     """Warn where ability does not follow performance, taken as the mean lead over each item's average."""
     curves = bank.curves
-    shares = rates(responses)
-    asked = ~np.isnan(shares)
-    shares = np.nan_to_num(shares)
-    lead = (shares - shares.sum(axis=0) / asked.sum(axis=0).clip(1).astype("f4")) * asked
-    for name, members, along in zip(curves.benchmarks, curves.members, curves.ability, strict=True):
-        counts = asked[:, members].sum(axis=1)
-        performance = lead[:, members].sum(axis=1)[counts > 0] / counts[counts > 0]
+    cells = Cells.of(responses)
+    leads = cells.mean_by_group(_leads(cells), curves.membership)
+    for name, lead, along in zip(curves.benchmarks, leads.T, curves.ability, strict=True):
+        took = ~np.isnan(lead)
+        performance = lead[took]
         if len(performance) > 2 and performance.std() > 0:
-            correlation = np.corrcoef(performance, (curves.pool @ along)[counts > 0])[0, 1]
+            correlation = np.corrcoef(performance, (curves.pool @ along)[took])[0, 1]
             if correlation < LOW_CORRELATION:
                 warn(
                     f"Ability correlates only {correlation:.2f} with accuracy on {name!r}. The items may measure "

@@ -9,11 +9,13 @@ import xarray as xr
 from bayesfluid.arrays import Array
 from bayesfluid.bank.bank import ItemBank
 from bayesfluid.bank.parameters import with_reported
+from bayesfluid.bank.scatter import membership_of
 from bayesfluid.bank.schema import labelled, logit_draws
-from bayesfluid.bank.scoring import Moments, bank_coords, by_benchmark, identified, rates
+from bayesfluid.bank.scoring import Moments, bank_coords, identified
 from bayesfluid.calibration.from_draws import observed_data
 from bayesfluid.calibration.positions import normal_draws, place_cohort, without_offsets
 from bayesfluid.errors import InputError
+from bayesfluid.responses.cells import Cells
 from bayesfluid.responses.protocol import protocols_of
 from bayesfluid.responses.table import ITEM_FACTS, make_responses, no_answers
 
@@ -75,7 +77,10 @@ def next_ancestry(parent: ItemBank, step: str, scoring: xr.Dataset, **details: A
 def _pool_accuracy(parent: ItemBank, grown: ItemBank, responses: xr.Dataset) -> Array:
     """Over (model, scale). A compact parent has lost its pool's answers, so its figures are kept."""
     benchmarks = responses["benchmark"].to_numpy()
-    means = pd.DataFrame(by_benchmark(rates(responses).T, benchmarks).T, columns=pd.unique(benchmarks))
+    cells = Cells.of(responses)
+    means = pd.DataFrame(
+        cells.mean_by_group(cells.scores, membership_of(responses)), columns=pd.unique(benchmarks)
+    )
     accuracy = means[grown.benchmarks].to_numpy()
     if "observed_data" in parent.groups:
         return accuracy

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from bayesfluid.arguments import one_of, whole_number
@@ -12,6 +12,10 @@ from bayesfluid.irt.engines.base import Nuts
 
 DRAWS = 500
 TUNE = 300
+# One dimension starts so near its posterior that it tunes in half the steps. Until it has, NUTS would take hundreds of
+# gradients for a transition that later needs 31 or 63. A run that follows has no such limit.
+QUICK_TUNE = 150
+QUICK_DEPTH = 6
 ROTATING_THIN = 2  # Several dimensions and floors mix more slowly, so they start with twice the transitions.
 
 
@@ -56,5 +60,11 @@ class Settings:
         )
 
     def nuts_for(self, design: Design) -> Nuts:
-        slow = self.persist and (design.kind == "3pl" or (design.rotates and design.carried is None))
-        return self.nuts(ROTATING_THIN if slow else 1)
+        """The first run. One that cannot be followed by another takes no short cut."""
+        if not self.persist:
+            return self.nuts()
+        if design.kind == "3pl" or (design.rotates and design.carried is None):
+            return self.nuts(ROTATING_THIN)
+        if design.positive and self.tune is None:
+            return replace(self.nuts(), tune=QUICK_TUNE, max_depth=QUICK_DEPTH)
+        return self.nuts()

@@ -8,10 +8,10 @@ item's *audience*, the mean ability of the models that answered it, becomes a co
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from bayesfluid.arrays import Array
 from bayesfluid.kinds.binomial import BINOMIAL
+from bayesfluid.responses.cells import Cells
 
 PRIOR_PRECISION = 1 / 9  # Of the plain Rasch fit, whose priors must be too wide to flatten the items.
 STEPS = 60
@@ -39,17 +39,16 @@ def _rasch_abilities(models: Array, items: Array, scores: Array, shape: tuple[in
     return sides[0][1]
 
 
-def find_audience(responses: xr.Dataset) -> Audience | None:
+def find_audience(cells: Cells) -> Audience | None:
     """None if the items' audiences differ little more than random ones would, as in a table that is nearly full."""
-    trials = responses["trials"].to_numpy()
     # An audience of a share s of the pool has a squared mean of at most (1 - s) / s.
-    shares = np.count_nonzero(trials, axis=0) / len(trials)
+    shares = cells.sum_by_item(cells.answered) / cells.shape[0]
     answered = shares > 0
     if (1 / shares[answered] - 1).mean() < LEAST_VARIANCE:
         return None
-    models, items = np.nonzero(trials)
-    scores = responses["correct"].to_numpy()[models, items] / trials[models, items]
-    ability = _rasch_abilities(models, items, scores, trials.shape)
+    values = np.broadcast_arrays(cells.model, cells.item, cells.scores)
+    models, items, scores = (value[cells.answered] for value in values)
+    ability = _rasch_abilities(models, items, scores, cells.shape)
     ability = (ability - ability.mean()) / max(ability.std(), 1e-9)
 
     counts = np.bincount(items, minlength=len(shares)).clip(1)

@@ -34,7 +34,7 @@ def building_for_sampler() -> Iterator[None]:
 
 def for_users(design: Design) -> Design:
     """The design of a graph that a user asked for."""
-    return replace(design, frozen=not _for_sampler.get())
+    return replace(design, frozen=not _for_sampler.get(), predictive=True)
 
 
 def _design(responses: Source, dimensions: int = 1, **settings: Any) -> Design:

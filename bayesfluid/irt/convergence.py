@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesfluid.analysis.mixing import LEAST_ESS, MAX_RHAT, mixing
 from bayesfluid.irt.design import Design
-from bayesfluid.irt.engines.base import Nuts
+from bayesfluid.irt.engines.base import FULL_DEPTH, Nuts
 from bayesfluid.irt.sampling import Sampler, available_memory
 
 WANTED_ESS = 200  # Of every parameter in one dimension. With several, a few pool models mix too slowly.
@@ -85,17 +85,18 @@ def _next_run(nuts: Nuts, record: dict[str, Any], shortfall: float, wanted_draws
     """The run that follows those so far, whose draws are `nuts.thin` transitions apart. None if none would help.
 
     Its draws are further apart, and as many as join the earlier ones to make `wanted_draws`. Runs that diverged
-    are not kept, so the next one stands alone, with smaller steps.
+    are not kept, so the next one stands alone, with longer tuning and smaller steps.
     """
+    following = replace(nuts, seed=nuts.seed + 1, max_depth=FULL_DEPTH)
     thin = nuts.thin
     if shortfall > 1:
         thin = min(int(np.ceil(SAFETY * shortfall * nuts.thin)), MAX_THIN)
     if record["divergences"]:
         accept = 1 - (1 - nuts.target_accept) / 3
-        return replace(nuts, draws=wanted_draws, thin=thin, target_accept=accept, seed=nuts.seed + 1)
+        return replace(following, draws=wanted_draws, tune=2 * nuts.tune, thin=thin, target_accept=accept)
     if thin == nuts.thin:
         return None
-    return replace(nuts, draws=wanted_draws - wanted_draws * nuts.thin // thin, thin=thin, seed=nuts.seed + 1)
+    return replace(following, draws=wanted_draws - wanted_draws * nuts.thin // thin, thin=thin)
 
 
 def _append(earlier: xr.Dataset, later: xr.Dataset, n_draws: int) -> xr.Dataset:

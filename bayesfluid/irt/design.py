@@ -14,9 +14,11 @@ from bayesfluid.bank.scatter import is_fractional
 from bayesfluid.bank.scoring import Moments
 from bayesfluid.errors import InputError, some
 from bayesfluid.irt.audience import Audience, find_audience
+from bayesfluid.responses.cells import Cells
 
 CENTRED_FROM = 50  # Answers an item. With fewer, slopes are sampled non-centred.
 CENTRED_FROM_WITH_FLOORS = 150  # An answer that may be a guess says less about its item.
+CUT_FROM = 150  # Answers an item. See `irt/positive.py`.
 MOST_GUESSED = 0.5  # Of an item's right answers, before its floor has been sampled.
 USUAL_FLOOR = 0.2  # The prior's guessing rate for an item whose number of options is not known.
 
@@ -40,7 +42,17 @@ class Design:
     # What known effects add to the prior of each item's `intercept`, and of its `discrimination`.
     item_shifts: Mapping[str, Array] = field(default_factory=dict)
     frozen: bool = False  # For users: PyMC's predictive sampling warns of values that could have changed.
+    predictive: bool = False  # For users too: the answers are an observed variable over (model, item).
     fitted_floors: Array | None = None  # A 3PL's guessing rates (item,), once they have been sampled.
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells.of(self.responses)
+
+    @property
+    def packed(self) -> bool:
+        """Whether the graph holds only the answered cells."""
+        return self.cells.is_thin and not self.predictive
 
     @cached_property
     def benchmark_names(self) -> Array:
@@ -57,7 +69,7 @@ class Design:
 
     @cached_property
     def fractional(self) -> bool:
-        return is_fractional(self.responses)
+        return is_fractional(self.cells)
 
     @cached_property
     def options(self) -> Array:
@@ -87,7 +99,7 @@ class Design:
         """
         if self.kind != "3pl" or self.fitted_floors is not None:
             return self.fitted_floors
-        right, trials = (self.responses[name].to_numpy().sum(axis=0) for name in ("correct", "trials"))
+        right, trials = map(self.cells.sum_by_item, (self.cells.correct, self.cells.trials))
         return np.minimum(self.prior_floors, MOST_GUESSED * (right + 0.5) / (trials + 1)).astype("f4")
 
     def with_floors_of(self, posterior: xr.Dataset) -> "Design":
@@ -119,16 +131,25 @@ class Design:
         return self.free > 0 and not self.positive
 
     @cached_property
+    def answers_an_item(self) -> float:
+        """How many models answered the median item."""
+        return float(np.median(self.cells.sum_by_item(self.cells.answered)))
+
+    @cached_property
     def centred(self) -> bool:
         """A first bank's rotated draws are centred at any size, so that they remain draws of its model."""
-        answers = np.median((self.responses["trials"].to_numpy() > 0).sum(axis=0))
         least = CENTRED_FROM_WITH_FLOORS if self.kind == "3pl" else CENTRED_FROM
-        return (self.rotates and self.carried is None) or bool(answers >= least)
+        return (self.rotates and self.carried is None) or self.answers_an_item >= least
+
+    @property
+    def cut(self) -> bool:
+        """Whether positive slopes come from a normal that is cut off at 0, and not squashed."""
+        return self.positive and not self.rasch and self.answers_an_item >= CUT_FROM
 
     @cached_property
     def audience(self) -> Audience | None:
         """Who was asked each item, if that tells of its difficulty. Carried positions need no such help."""
-        return find_audience(self.responses) if self.carried is None else None
+        return find_audience(self.cells) if self.carried is None else None
 
     def scaled_terms(self, terms: xr.DataArray) -> tuple[Array, Array]:
         """The covariates (row, term) of these items or models in their units, and the units (term,).

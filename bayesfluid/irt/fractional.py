@@ -9,8 +9,9 @@ import pytensor
 from bayesfluid.arrays import Array
 from bayesfluid.errors import InputError, some
 from bayesfluid.irt.design import Design
-from bayesfluid.irt.likelihood import weighted_logp
+from bayesfluid.irt.likelihood import packed_logp, weighted_logp
 from bayesfluid.irt.start import rough_fit, rough_variables
+from bayesfluid.irt.weighted import pack_thin
 from bayesfluid.kinds.fractional import RIGHT_OR_WRONG, Fractional
 from bayesfluid.kinds.guessing import Guessing
 from bayesfluid.kinds.logistic import log_odds
@@ -45,18 +46,28 @@ def _draw(
     return kind(*by_item).sample(rng, trials, logit)
 
 
+def observe_packed(design: Design, *parameters: Any) -> None:
+    """Add the likelihood of a thin table, with no array over (model, item). No answer can be predicted from it."""
+    weight = rough_fit(design).weight if design.fractional else design.cells.trials
+    packed = [pytensor.shared(part) for part in pack_thin(design.cells, weight)]
+    pm.Potential("correct", packed_logp(packed, *parameters))
+
+
 def observe_weighted(design: Design, *parameters: Any) -> None:
     """Observe `correct`, given latent, slope, intercept and any floors.
 
     The cells' weights are data, which the rough fit has learnt. They rest on thousands of cells, so NUTS can take
     them as known, and a gradient then costs what a binomial's does.
     """
+    if design.packed:
+        observe_packed(design, *parameters)
+        return
     data = design.data()
     weight = data["trials"].astype("f4")
     stored = {name: np.full(weight.shape[1], value, "f4") for name, value in RIGHT_OR_WRONG.items()}
     if design.fractional:
         rough = rough_fit(design)
-        weight = rough.weight
+        weight = design.cells.dense(rough.weight)
         stored = rough_variables(design.responses, rough, design.floors)
     pm.CustomDist(
         "correct",
@@ -77,7 +88,7 @@ def observe_guessing(design: Design, latent: Any, slope: Any, intercept: Any) ->
 
     log odds of guessing / ceiling ~ Normal(their value at 1 / options + the benchmark's shift, its spread)
     """
-    graded = (design.responses["correct"].to_numpy() % 1).any(axis=0)
+    graded = design.cells.sum_by_item(design.cells.correct % 1) > 0
     if graded.any():
         raise InputError(
             "A guessing floor is for right-or-wrong answers, and there are graded scores on "

@@ -21,6 +21,7 @@ from bayesfluid.irt.versions import untested
 
 TILE = 4096
 MOST_FACTORS = 120  # Each is at most 2, and float32 reaches 2 ** 128.
+LANES = 16  # Packed rows are padded to whole vectors of so many cells.
 SPARSE = 6  # A row of a tile with under one cell in this many is packed.
 # Without "nsz", LLVM cannot reorder the sums again each time that it links this code into more.
 _JIT = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
@@ -72,6 +73,20 @@ def _odds(logit: Any) -> Any:
 def _log1p(x: Any) -> Any:
     c = _LOG1P_OVER
     return x * (((((((c[0] * x + c[1]) * x + c[2]) * x + c[3]) * x + c[4]) * x + c[5]) * x + c[6]) * x + c[7])
+
+
+@njit(**_JIT)
+def softplus(values: Array) -> tuple[Array, Array]:
+    """log(1 + exp(value)) and its derivative, to about six digits, for a matrix of values."""
+    _use_widest_vectors()
+    flat = np.ascontiguousarray(values).reshape(-1)
+    result = np.empty(len(flat))
+    derivative = np.empty(len(flat))
+    for j in range(len(flat)):
+        odds = _odds(f32(flat[j]))
+        result[j] = (flat[j] if flat[j] > 0 else 0.0) + _log1p(odds)
+        derivative[j] = (f32(1) if flat[j] > 0 else odds) / (f32(1) + odds)
+    return result.reshape(values.shape), derivative.reshape(values.shape)
 
 
 @njit(**_INNER)
@@ -159,17 +174,20 @@ def _tile(answers: Any, start: int, theta: Array, d_theta: Array, scratch: Any) 
     correct, trials, rows, cells = answers
     total = 0.0
     (tile, _, work) = scratch
+    longest = 0
     for i in range(len(theta)):
         row = rows[start // TILE, i]
         if row[1] > row[0]:
             total += _sparse_row(cells, row, theta[i], d_theta[i], scratch)
+            longest = max(longest, row[1] - row[0])
         elif row[2]:
             y = correct[i, start : start + TILE]
             n = trials[i, start : start + TILE]
             total += _dense_row(y, n, theta[i], tile, work, d_theta[i], row[2] > 1)
+            longest = work.shape[1]
         if (i + 1) % MOST_FACTORS == 0:
-            total -= _take_logs(work[2])
-    return total - _take_logs(work[2])
+            total -= _take_logs(work[2, :longest])
+    return total - _take_logs(work[2, :longest])
 
 
 @njit(**_JIT)
@@ -226,7 +244,7 @@ def pack(correct: Array, trials: Array, log_factorial: Array) -> tuple[Array, Ar
             asked = np.int16(asked + (n[j] != 0))
             most = max(most, np.int16(n[j]))
         # Whole vectors, with a spare cell: the loop below writes each unanswered cell after the last answer.
-        size = (asked // 16 + 1) * 16 if 0 < asked * SPARSE < len(n) else 0
+        size = (asked // LANES + 1) * LANES if 0 < asked * SPARSE < len(n) else 0
         rows[tile, i, 0] = end
         rows[tile, i, 1] = end + size
         rows[tile, i, 2] = most

@@ -79,6 +79,21 @@ class FlooredLikelihood(FusedLikelihood):
     function = staticmethod(floored.log_likelihood)
 
 
+class QuickSoftplus(KernelOp):
+    """A matrix to its softplus, and the derivative of that. PyTensor's own is worked one number at a time."""
+
+    function = staticmethod(kernel.softplus)
+
+    def make_node(self, values: Any) -> Apply:
+        return Apply(self, [values], [values.type(), values.type()])
+
+    def infer_shape(self, *arguments: Any) -> list[Any]:
+        return 2 * list(arguments[-1])
+
+    def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
+        return [cotangents[0] * outputs[1]]
+
+
 @register_funcify_default_op_cache_key(KernelOp)  # type: ignore[untyped-decorator]
 def _compile(op: KernelOp, **_: Any) -> tuple[Any, int]:
     # PyTensor caches the machine code on disk under this number.
@@ -94,11 +109,16 @@ def fused_logp(correct: Any, trials: Any, latent: Any, slope: Any, intercept: An
     return FusedLikelihood()(correct, trials, rows, cells, latent, slope, intercept)[0] + constant
 
 
-def weighted_logp(
-    correct: Any, trials: Any, weight: Any, latent: Any, slope: Any, intercept: Any, guessing: Any = None
-) -> Any:
-    """The sum over the cells of weight (score log p + (1 - score) log(1 - p)), with or without floors under p."""
-    right, counts, rows, cells = PackWeighted()(correct, trials, weight)
-    if guessing is None:
-        return FusedLikelihood()(right, counts, rows, cells, latent, slope, intercept)[0]
-    return FlooredLikelihood()(right, counts, rows, cells, latent, slope, intercept, guessing)[0]
+def packed_logp(packed: Sequence[Any], *parameters: Any) -> Any:
+    """The sum over the cells of weight (score log p + (1 - score) log(1 - p)).
+
+    `packed` is what `irt/weighted.py` gives. The parameters are latent, slope, intercept and any floors under p.
+    """
+    _latent, _slope, _intercept, *floors = parameters
+    likelihood = FlooredLikelihood() if floors else FusedLikelihood()
+    return likelihood(*packed, *parameters)[0]
+
+
+def weighted_logp(correct: Any, trials: Any, weight: Any, *parameters: Any) -> Any:
+    """The same from tables over (model, item)."""
+    return packed_logp(PackWeighted()(correct, trials, weight), *parameters)

@@ -19,6 +19,7 @@ from bayesfluid.bank.scoring import Moments
 from bayesfluid.errors import InputError, some
 from bayesfluid.irt.design import Design
 from bayesfluid.irt.observe import add_answers, add_labels
+from bayesfluid.irt.positive import add_cut_slopes, squashed
 
 PRIORS = ("slope_mean", "slope_sd", "intercept_mean", "intercept_sd", "intercept_trend")
 
@@ -39,18 +40,7 @@ LATENT_SPREAD = (
 
 LEAST_SLOPE_SD = 0.2  # In several dimensions. One on which items hardly differ would be a funnel.
 MOST_EXPLAINED = 0.9  # Of the intercepts' variance, by the slopes. Past that lies a ridge too thin for NUTS.
-SHARPNESS = 2.0  # Of the softplus that keeps one-dimensional slopes positive.
 INFORMATION_AN_ANSWER = 1 / 9  # Roughly, about a model's position. It sets how tightly the scale is pinned.
-
-
-def raw_slope_of(slope: float) -> float:
-    """The inverse of the softplus that makes a slope positive."""
-    return float(np.log(np.expm1(SHARPNESS * slope)) / SHARPNESS)
-
-
-def softplus_derivative(slope: Array) -> Array:
-    """The derivative of a positive slope in its raw value."""
-    return -np.expm1(-SHARPNESS * slope)
 
 
 def _constant(design: Design, value: Any) -> Any:
@@ -100,18 +90,24 @@ def _slope_mean(design: Design) -> Any:
     return _hyperparameter(design, "slope_mean", pm.Normal.dist(centre, sd), "dimension")
 
 
-def _raw_slopes(design: Design, mean: Any) -> tuple[Any, Any]:
-    """raw ~ Normal(mean, sd) over (item, dimension), and (raw - mean) / sd."""
+def _add_slope(design: Design, raw: Any) -> Any:
+    return pm.Deterministic("slope", squashed(raw) if design.positive else raw, dims=("item", "dimension"))
+
+
+def _slopes(design: Design, mean: Any) -> tuple[Any, Any]:
+    """Add `slope` (item, dimension), from Normal(mean, sd). Returns it, and that normal value standardised."""
     first = np.arange(design.n_dimensions) == 0
     log_median = _constant(design, np.log(np.where(first, FIRST_SLOPE_SPREAD, LATER_SLOPE_SPREAD)))
     sd = _hyperparameter(design, "slope_sd", pm.LogNormal.dist(log_median, SPREAD_LOG_SD), "dimension")
+    if design.cut:
+        return add_cut_slopes(mean, sd)
     if not design.positive:
         sd = pt.sqrt(sd**2 + LEAST_SLOPE_SD**2)
     if design.centred:
         raw = pm.Normal("raw_slope", mean, sd, dims=("item", "dimension"))
-        return raw, (raw - mean) / sd
+        return _add_slope(design, raw), (raw - mean) / sd
     standard = pm.Normal("standard_slope", dims=("item", "dimension"))
-    return mean + sd * standard, standard
+    return _add_slope(design, mean + sd * standard), standard
 
 
 def add_items(design: Design, slope_shift: Any = None, intercept_shift: Any = None) -> tuple[Any, Any]:
@@ -139,16 +135,15 @@ def add_items(design: Design, slope_shift: Any = None, intercept_shift: Any = No
         design, "intercept_sd", pm.LogNormal.dist(np.log(INTERCEPT_SPREAD), SPREAD_LOG_SD)
     )
     if design.rasch:
-        raw = slope_mean * _constant(design, np.ones((design.responses.sizes["item"], 1)))
+        slope = _add_slope(
+            design, slope_mean * _constant(design, np.ones((design.responses.sizes["item"], 1)))
+        )
     else:
-        raw, standard = _raw_slopes(design, slope_mean)
+        slope, standard = _slopes(design, slope_mean)
         # Easy and hard items differ in their slopes. Knowing how matters most when models are few.
         trend = _hyperparameter(design, "intercept_trend", pm.Normal.dist(0, TREND_SD), "dimension")
         location += (trend * standard).sum(-1)
         scale = pt.sqrt(scale**2 + (trend**2).sum(-1) * (1 / MOST_EXPLAINED - 1))
-    if design.positive:
-        raw = pt.softplus(SHARPNESS * raw) / SHARPNESS
-    slope = pm.Deterministic("slope", raw, dims=("item", "dimension"))
     return slope, pm.Normal("intercept", location, scale, dims="item")
 
 
@@ -164,7 +159,7 @@ def _pinned_latent(design: Design, start: Array, population: tuple[Any, ...]) ->
     It turns raw into (raw - mean) / sd in the first term, and adds -(models - 1) log(sd): that is a normal's
     density once its location and scale, which the answers cannot see, are integrated out.
     """
-    tightness = _constant(design, np.count_nonzero(design.responses["trials"]) * INFORMATION_AN_ANSWER)
+    tightness = _constant(design, np.count_nonzero(design.cells.trials) * INFORMATION_AN_ANSWER)
     fixed = np.ones((len(start), 1))
     if design.carried is not None:
         fixed = np.hstack([fixed, (design.carried.mean - design.carried.mean.mean(axis=0)) / 2])

@@ -10,7 +10,7 @@ import xarray as xr
 from bayesfluid.arrays import Array
 from bayesfluid.errors import InputError
 from bayesfluid.irt.design import Design
-from bayesfluid.irt.fractional import observe_guessing, observe_weighted
+from bayesfluid.irt.fractional import observe_guessing, observe_packed, observe_weighted
 from bayesfluid.irt.likelihood import fused_logp
 from bayesfluid.kinds import kind_named
 from bayesfluid.kinds.base import Kind
@@ -44,6 +44,9 @@ def _draw_binomial(
 
 
 def _observe_binomial(design: Design, latent: Any, slope: Any, intercept: Any) -> None:
+    if design.packed:
+        observe_packed(design, latent, slope, intercept)
+        return
     data = design.data()
     correct = pm.Data("answers", data["answers"], dims=DIMS)
     trials = pm.Data("trials", data["trials"], dims=DIMS)

@@ -154,7 +154,7 @@ class OwnSampler(Sampler):
         ):
             return {}
         rough = starting_values(self.design, self._rough)
-        rough |= {"latent": rough["raw_latent"], "slope": rough["raw_slope"]}
+        rough["latent"] = rough["raw_latent"]
         start = {}
         for variable in model.free_RVs:
             shape = self._probes.variables[variable.name].shape[2:]

@@ -20,6 +20,7 @@ from bayesfluid.irt.start import Rough, rough_fit, starting_values
 
 LIBRARY_BYTES = 6e8
 BYTES_A_CELL = 30  # Of the rough fit.
+TABLE_COPIES = 2  # As given, and sorted.
 # A container's limit, under cgroups 2 and 1.
 MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
@@ -43,11 +44,14 @@ class Sampler:
         self.engine_name = choose_engine()
 
     def memory(self, nuts: Nuts) -> float:
-        """An estimate of the peak in bytes: the libraries, the rough fit's cells, and copies of the draws."""
-        n_models, n_items = self.design.responses["trials"].shape
+        """The peak in bytes, roughly: the libraries, the table, the rough fit's cells, and copies of the draws."""
+        n_models, n_items = self.design.cells.shape
         n_values = n_items + 2 * (n_items + n_models) * self.design.n_dimensions
         draws_bytes = 8 * n_values * nuts.chains * nuts.draws * (2 + nuts.thin)
-        return LIBRARY_BYTES + BYTES_A_CELL * n_models * n_items + draws_bytes
+        cells_bytes = (
+            BYTES_A_CELL * self.design.cells.trials.size + TABLE_COPIES * self.design.responses.nbytes
+        )
+        return LIBRARY_BYTES + cells_bytes + draws_bytes
 
     def check_memory(self, nuts: Nuts) -> None:
         if self.memory(nuts) > available_memory():

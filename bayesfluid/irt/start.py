@@ -6,18 +6,25 @@ product with its parameters: its slopes and then its intercept.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from sklearn.utils.extmath import randomized_svd
 
 from bayesfluid.arrays import Array
-from bayesfluid.bank.scatter import cell_logits, kind_variables, membership_of, scatter_of, with_constant
+from bayesfluid.bank.scatter import (
+    cell_logits,
+    cell_weights,
+    kind_variables,
+    membership_of,
+    scatter_of,
+    with_constant,
+)
 from bayesfluid.bank.scoring import Moments
 from bayesfluid.irt.design import Design
-from bayesfluid.kinds.dispersion import cell_weights
-from bayesfluid.kinds.logistic import attenuation, sigmoid
+from bayesfluid.kinds.logistic import averaged, sigmoid
+from bayesfluid.responses.cells import Cells
 
 DAMPING = 0.8
 STEPS = 30
@@ -29,15 +36,17 @@ REFIT_STEPS = 12
 REFIT_SLOWING = 0.1
 LONGEST_STEP = 2.0  # In logits. Newton's method overshoots on an item that nearly all models fail.
 ITEMS_FIRST = 3  # For so many steps only the items move.
+SPARE_PATTERNS = 8
 LEAST_FLOOR = 1e-9
 RIDGE = 5.0  # A level of a covariate is drawn to the average as though by so many more items.
+LEAST_SLOPE = 0.05  # At the start, where slopes are cut off at 0.
 LEAST_SPREAD = 0.1  # Of the starting items' population.
 
 
 class Rough(NamedTuple):
     """Approximate means of `latent` (model, dimension) and `items` (item, parameter), and the items' covariance.
 
-    `weight` (model, item) is how many right-or-wrong answers each cell is worth.
+    `weight` is how many right-or-wrong answers each of the design's cells is worth.
     """
 
     latent: Array
@@ -47,9 +56,10 @@ class Rough(NamedTuple):
     weight: Array
 
 
-class _Cells(NamedTuple):
-    """Over (model, item), each cell as so many `right` of `weight` independent answers. `floors` is over (item,)."""
+class _Counts(NamedTuple):
+    """Each of the `cells` as so many `right` of `weight` independent answers. `floors` is over (item,)."""
 
+    cells: Cells
     right: Array
     weight: Array
     floors: Array | None
@@ -69,23 +79,31 @@ def _whitened(columns: Array) -> Array:
     return np.linalg.solve(np.linalg.cholesky(covariance), centred.T).T
 
 
-def _first_guess(design: Design, correct: Array, trials: Array) -> Array:
+def _patterns(residuals: Any, basis: Array, count: int) -> Array:
+    """The leading patterns (model, count) in a table of residuals, apart from those of an orthonormal `basis`."""
+    left, strength, _ = randomized_svd(residuals, count + basis.shape[1] + SPARE_PATTERNS, random_state=0)
+    leading = left * strength
+    patterns = np.linalg.svd(leading - basis @ (basis.T @ leading), full_matrices=False)[0][:, :count]
+    return patterns * np.where(residuals.sum(axis=1) @ patterns < 0, -1, 1)
+
+
+def _first_guess(design: Design, counts: _Counts) -> Array:
     """Positions (model, dimension): overall performance, then the leading patterns in what it leaves."""
-    item_rate = (correct.sum(axis=0) + 0.5) / (trials.sum(axis=0) + 1)
-    residual = (correct - trials * item_rate.astype("f4")) / np.maximum(trials, 1)
+    cells, right, weight, _ = counts
+    n_models = cells.shape[0]
+    item_rate = (cells.sum_by_item(right) + 0.5) / (cells.sum_by_item(weight) + 1)
+    residual = (right - weight * item_rate.astype("f4")[cells.item]) / np.maximum(weight, 1)
     if design.audience is not None:
         columns = [design.audience.ability]
     elif design.carried is None:
-        columns = [residual.sum(axis=1) / (np.count_nonzero(trials, axis=1) + 1)]
+        columns = [cells.sum_by_model(residual) / (cells.sum_by_model(cells.answered) + 1)]
     else:
         columns = list(design.carried.mean.T)
-    jitter = np.random.default_rng(0).normal(0, 1e-3, (len(trials), design.n_dimensions))
+    jitter = np.random.default_rng(0).normal(0, 1e-3, (n_models, design.n_dimensions))
     n_missing = design.n_dimensions - len(columns)
     if n_missing:
-        basis = _whitened(np.column_stack(columns) + jitter[:, : len(columns)])
-        residual -= (basis @ (basis.T @ residual) / len(trials)).astype("f4")
-        patterns, _, loadings = randomized_svd(residual, n_missing, random_state=0)
-        columns += list((patterns * np.where(loadings.sum(axis=1) < 0, -1, 1)).T)
+        basis = _whitened(np.column_stack(columns) + jitter[:, : len(columns)]) / np.sqrt(n_models)
+        columns += list(_patterns(cells.table(residual), basis, n_missing).T)
     latent = _whitened(np.column_stack(columns) + jitter)
     if design.carried is not None:
         latent[:, : design.n_carried] = design.carried.mean
@@ -100,29 +118,31 @@ def _outer(vectors: Array) -> Array:
     return vectors[:, :, None] * vectors[:, None, :]
 
 
-def _cells(design: Design, fit: tuple[Moments, Moments] | None = None) -> _Cells:
+def _counts(design: Design, fit: tuple[Moments, Moments] | None = None) -> _Counts:
     """Graded and repeated cells are weighed by their scatter around a `fit` of models and items, or else count once."""
-    data = design.data()
+    cells = design.cells
     if not design.fractional:
-        return _Cells(data["answers"], data["trials"], design.floors)
-    weight = (data["trials"] > 0).astype("f4")
+        return _Counts(cells, cells.correct, cells.trials, design.floors)
+    weight = cells.answered.astype("f4")
     if fit is not None:
-        scatter = scatter_of(design.responses, *fit, design.floors)
-        weight *= cell_weights(scatter, membership_of(design.responses))
-    return _Cells(weight * data["answers"] / np.maximum(data["trials"], 1), weight, design.floors)
+        weight *= cell_weights(cells, scatter_of(cells, *fit, design.floors), membership_of(design.responses))
+    return _Counts(cells, weight * cells.scores, weight, design.floors)
 
 
-def _linearise(cells: _Cells, models: Moments, items: Moments) -> tuple[Array, Array]:
-    """The expected gradient and information in each cell's logit, over (model, item)."""
-    mean, variance = cell_logits(models, items)
-    flatten = attenuation(variance)
-    chance = sigmoid(flatten * mean)
-    if cells.floors is None:
-        return cells.right - cells.weight * chance, cells.weight * flatten * chance * (1 - chance)
-    # A right answer was known, not guessed, with this probability. Its curvature can be negative, and is then left out.
-    known = sigmoid(flatten * (mean - np.log(cells.floors.clip(LEAST_FLOOR))))
-    information = cells.weight * chance * (1 - chance) - cells.right * known * (1 - known)
-    return cells.right * known - cells.weight * chance, flatten * information.clip(0)
+def _linearise(counts: _Counts, models: Moments, items: Moments) -> tuple[Any, Any]:
+    """The expected gradient and information in each cell's logit, as tables over (model, item)."""
+    cells, right, weight, floors = counts
+    mean, variance = cell_logits(cells, models, items)
+    logit, flatten = averaged(mean, variance)
+    chance = sigmoid(logit)
+    expected = weight * chance
+    information = expected * (1 - chance)
+    if floors is not None:
+        # A right answer was known, not guessed, with this probability. Negative curvature is left out.
+        known = sigmoid(averaged(mean - np.log(floors.clip(LEAST_FLOOR))[cells.item], variance)[0])
+        right = right * known
+        information = (information - right * (1 - known)).clip(0)
+    return cells.table(right - expected), cells.table(flatten * information)
 
 
 def _derivatives(mean: Array, others: Moments, residual: Array, information: Array) -> tuple[Array, Array]:
@@ -220,12 +240,12 @@ def refit_items(design: Design, items: Moments, positions: Moments, kept: Array)
     their prior. Neither depends much on any one family. Also returns the last step's root mean square, in sd.
     """
     models = with_constant(Moments(positions.mean[kept], positions.covariance[kept]))
-    cells = _cells(replace(design, responses=design.responses.isel(model=kept)), (models, items))
+    counts = _counts(replace(design, responses=design.responses.isel(model=kept)), (models, items))
     prior = _fit_prior(design, items)
     for step in range(REFIT_STEPS):
         before = items.mean
         damping = DAMPING / (1 + REFIT_SLOWING * step)
-        items = _step_items(items, models, prior, *_linearise(cells, models, items), damping)
+        items = _step_items(items, models, prior, *_linearise(counts, models, items), damping)
     variance = np.diagonal(items.covariance, axis1=1, axis2=2)
     return items, float(np.sqrt(((items.mean - before) ** 2 / variance).mean()))
 
@@ -236,29 +256,27 @@ def rough_fit(design: Design, steps: int | None = None) -> Rough:
         steps = STEPS
         if design.positive:
             steps = STEPS_FOR_WEIGHTS if design.fractional else STEPS_IN_ONE_DIMENSION
-    cells = _cells(design)
-    n_models, n_items = cells.weight.shape
+    counts = _counts(design)
+    n_models, n_items = design.cells.shape
     size = design.n_dimensions + 1
 
-    models = with_constant(
-        Moments(_first_guess(design, cells.right, cells.weight), np.zeros((n_models, size - 1, size - 1)))
-    )
+    models = with_constant(Moments(_first_guess(design, counts), np.zeros((n_models, size - 1, size - 1))))
     items = Moments(np.zeros((n_items, size)), np.zeros((n_items, size, size)))
     prior = _Prior(np.zeros((n_items, size)), np.tile(np.eye(size), (n_items, 1, 1)))
     for step in range(steps):
-        items = _step_items(items, models, prior, *_linearise(cells, models, items))
+        items = _step_items(items, models, prior, *_linearise(counts, models, items))
         if step < ITEMS_FIRST:
             continue
         prior = _fit_prior(design, items)
         if design.free:
-            _step_models(models, items, design.free_dimensions, *_linearise(cells, models, items))
+            _step_models(models, items, design.free_dimensions, *_linearise(counts, models, items))
             models, items, prior = _pin(models, items, prior, design.free_dimensions)
         if design.fractional and step % REWEIGH_EVERY == 0:
-            cells = _cells(design, (models, items))
+            counts = _counts(design, (models, items))
 
     rotation = _principal_axes(design, items.mean)
     models = _times(models, rotation)
-    return Rough(models.mean[:, :-1], *_times(items, rotation), models.covariance[:, :-1, :-1], cells.weight)
+    return Rough(models.mean[:, :-1], *_times(items, rotation), models.covariance[:, :-1, :-1], counts.weight)
 
 
 def rough_variables(responses: xr.Dataset, rough: Rough, floors: Array | None) -> dict[str, Array]:
@@ -272,11 +290,14 @@ def starting_values(design: Design, rough: Rough) -> dict[str, Array]:
     # Posterior means lie too close together: centred on them, a chain would first shrink the prior's scale.
     noise = np.random.default_rng(0).normal(size=rough.items.shape)
     items = rough.items + noise * np.sqrt(np.diagonal(rough.item_covariance, axis1=1, axis2=2))
+    if design.cut:
+        items[:, 0] = items[:, 0].clip(LEAST_SLOPE)
     groups = [items[design.benchmark == benchmark] for benchmark in range(len(design.benchmark_names))]
     mean = np.array([group.mean(axis=0) for group in groups])
     sd = np.array([group.std(axis=0) for group in groups]).clip(LEAST_SPREAD)
     values = {
         "raw_latent": rough.latent[:, design.free_dimensions],
+        "slope": items[:, :-1],
         "raw_slope": items[:, :-1],
         "standard_slope": ((items - mean[design.benchmark]) / sd[design.benchmark])[:, :-1],
         "intercept": items[:, -1],

@@ -1,10 +1,11 @@
-"""Lay out graded and repeated cells for the kernel, as fractional counts."""
+"""Lay out graded cells, repeated ones and those of a thin table for the kernel, as fractional counts."""
 
 import numpy as np
 from numba import njit
 
 from bayesfluid.arrays import Array
-from bayesfluid.irt.kernel import TILE, pack
+from bayesfluid.irt.kernel import LANES, TILE, pack
+from bayesfluid.responses.cells import Cells
 
 
 @njit(error_model="numpy")
@@ -30,3 +31,23 @@ def pack_weighted(correct: Array, trials: Array, weight: Array) -> tuple[Array, 
                 cells[1, at] = right[i, tile * TILE + places[0, at]]
                 cells[2, at] = counts[i, tile * TILE + places[0, at]]
     return right, counts, rows, cells
+
+
+def pack_thin(cells: Cells, weight: Array) -> tuple[Array, Array, Array, Array]:
+    """The same from a thin table's cells. Every row is packed, so the two tables are empty."""
+    n_models, n_items = cells.shape
+    n_tiles = -(-n_items // TILE)
+    tile, place = np.divmod(cells.item, TILE)
+    row = tile * n_models + cells.model
+    asked = np.bincount(row, minlength=n_tiles * n_models)
+    sizes = -(-asked // LANES) * LANES
+    ends = sizes.cumsum()
+    most = np.where(asked > 0, 1 if (weight == 1).all() else 2, 0)
+    rows = np.column_stack([ends - sizes, ends, most]).reshape(n_tiles, n_models, 3)
+
+    order = np.argsort(row, kind="stable")
+    padding_before = (ends - sizes) - (asked.cumsum() - asked)
+    packed = np.zeros((3, ends[-1]), "f4")
+    values = np.array([place, weight * cells.scores, weight])
+    packed[:, np.arange(len(row)) + padding_before[row[order]]] = values[:, order]
+    return np.zeros((0, 0), "f4"), np.zeros((0, 0), "f4"), rows, packed

@@ -8,7 +8,8 @@ A cell's *dispersion* is the first part's share. It is estimated as a ratio of s
 steady where scores pile up at one end, and is exactly 1 where every score is 0 or 1.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,12 +28,16 @@ _TINY = 1e-9
 
 
 class Scatter(NamedTuple):
-    """Over (..., item): `outer` is (y - p)^2 and `inner` is y (1 - y). Both are 0 where there is no answer."""
+    """For each cell, `outer` is (y - p)^2 and `inner` is y (1 - y). Both are 0 where there is no answer.
+
+    `table` lays such an array out over (..., item), to be summed.
+    """
 
     outer: Array
     inner: Array
     trials: Array
     whole: Array  # Whether the sum of the trials' scores is a whole number.
+    table: Callable[[Array], Any] = np.asarray
 
     @classmethod
     def of(cls, right: Array, trials: Array, chance: Array, chance_variance: Array) -> "Scatter":
@@ -47,30 +52,30 @@ def _pooled(values: Array, membership: Array) -> Array:
     return values @ membership.T @ membership
 
 
-def _shrunk_ratio(top: Array, bottom: Array, membership: Array) -> Array:
+def _shrunk_ratio(scatter: Scatter, top: Array, bottom: Array, membership: Array) -> Array:
     """Each item's ratio of sums over the models, shrunk towards its benchmark's."""
-    n_models = np.count_nonzero(bottom, axis=0)
-    top = top.sum(axis=0, dtype=float)
-    bottom = bottom.sum(axis=0, dtype=float)
+    n_models = scatter.table(bottom != 0).sum(axis=0)
+    top = scatter.table(top).sum(axis=0, dtype=float)
+    bottom = scatter.table(bottom).sum(axis=0, dtype=float)
     own = (top + _TINY) / (bottom + _TINY)
     usual = (_pooled(top, membership) + _TINY) / (_pooled(bottom, membership) + _TINY)
     return (n_models * own + ITEM_PRIOR * usual) / (n_models + ITEM_PRIOR)
 
 
-def fit_items(scatter: Scatter, membership: Array) -> Fractional:
-    """From a pool's cells over (model, item). A benchmark is graded if any of its sums is not whole.
+def fit_items(scatter: Scatter, membership: Array, item: Array) -> Fractional:
+    """From a pool's cells, with the `item` of each. A benchmark is graded if any of its sums is not whole.
 
     Of n right-or-wrong trials, E[y (1 - y)] = p (1 - p) (1 - dependence) (1 - 1 / n).
     """
     total = scatter.outer + scatter.inner
     single = 1 / scatter.trials
-    dependence = 1 - _shrunk_ratio(scatter.inner, total * (1 - single), membership)
+    dependence = 1 - _shrunk_ratio(scatter, scatter.inner, total * (1 - single), membership)
 
-    shared = np.maximum(_shrunk_ratio(total * single, total, membership), LEAST_SHARED)
-    dispersion = _shrunk_ratio(scatter.outer, total * (shared + (1 - shared) * single), membership)
-    dispersion = dispersion.clip(LEAST_DISPERSION, 1)
+    shared = np.maximum(_shrunk_ratio(scatter, total * single, total, membership), LEAST_SHARED)
+    of_mean = shared[item] + (1 - shared[item]) * single
+    dispersion = _shrunk_ratio(scatter, scatter.outer, total * of_mean, membership).clip(LEAST_DISPERSION, 1)
 
-    graded = _pooled((~scatter.whole).sum(axis=0), membership) > 0
+    graded = _pooled(scatter.table(~scatter.whole).sum(axis=0), membership) > 0
     return Fractional(
         np.where(graded, dispersion, 1).astype("f4"),
         np.where(graded, shared * dispersion, dependence.clip(0, 1)).astype("f4"),
@@ -84,9 +89,9 @@ def own_odds(scatter: Scatter, expected: Array, membership: Array) -> Array:
     be: its repeats are then copies, and each cell is worth one answer.
     """
     telling = expected < 1 - 1e-6
-    outer = (telling * scatter.outer) @ membership.T
-    inner = (telling * scatter.inner) @ membership.T
-    expected_outer = (telling * expected * (scatter.outer + scatter.inner)) @ membership.T
+    outer = scatter.table(telling * scatter.outer) @ membership.T
+    inner = scatter.table(telling * scatter.inner) @ membership.T
+    expected_outer = scatter.table(telling * expected * (scatter.outer + scatter.inner)) @ membership.T
     usual = ((expected_outer + _TINY) / (outer + inner + 2 * _TINY)).clip(_TINY, 1 - 1e-6)
     own = (inner + MODEL_PRIOR * (1 - usual)) / (outer + MODEL_PRIOR * usual)
     return np.select([outer == 0, inner == 0], [1.0, 0.0], own * usual / (1 - usual))
@@ -105,11 +110,3 @@ def is_graded(kind: object) -> Array | bool:
 def most_weight(kind: object, trials: Array) -> Array:
     """Right-or-wrong trials are at best independent."""
     return np.where(is_graded(kind), 1 / LEAST_DISPERSION, trials)
-
-
-def cell_weights(scatter: Scatter, membership: Array) -> Array:
-    """What each of a pool's cells is worth (model, item), by its item's dispersion and its model's."""
-    kind = fit_items(scatter, membership)
-    expected = 1 / kind.weight(scatter.trials)
-    odds = own_odds(scatter, expected, membership) @ membership
-    return own_weight(expected, odds, most_weight(kind, scatter.trials))

@@ -35,3 +35,21 @@ def attenuation(variance: Array) -> Array:
     MacKay (1992), The evidence framework applied to classification networks, Neural Computation 4(5).
     """
     return 1 / np.sqrt(1 + np.pi / 8 * variance)
+
+
+def averaged(mean: Array, variance: Array) -> tuple[Array, Array]:
+    """The log odds of E[sigmoid(x)] for x ~ Normal(mean, variance), and their derivative in the mean.
+
+    Near even odds they are `attenuation` times the mean. Far out they are variance / 2 nearer to 0 than the mean, as
+    a log-normal's mean shows. A tanh joins the two:
+
+        log odds = mean - variance / 2 * tanh(rate * mean),    rate = 2 (1 - attenuation) / variance
+
+    Up to a variance of 3, that is within about 0.1 of the truth. `attenuation` alone overstates rare answers several
+    times over, which biases accuracy over many easy items, and makes a variational fit's slopes grow without end.
+    """
+    stretch = np.sqrt(1 + np.pi / 8 * variance)
+    rate = np.pi / 4 / (stretch * (stretch + 1))
+    half = variance / 2
+    bend = np.tanh(rate * mean)
+    return mean - half * bend, 1 - half * rate * (1 - bend**2)

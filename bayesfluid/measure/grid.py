@@ -7,7 +7,7 @@ import numpy as np
 from bayesfluid.arrays import Array
 from bayesfluid.bank.answers import Answers
 from bayesfluid.bank.curves import Curves
-from bayesfluid.kinds.logistic import attenuation
+from bayesfluid.kinds.logistic import averaged
 
 BLOCK = 512  # Items that are tabulated at once.
 
@@ -22,7 +22,7 @@ def _averaged_logits(curves: Curves, items: Array) -> Array:
     covariance = curves.item_covariance[items, :, :, None]
     variance = (covariance[:, 0, 0] * grid + 2 * covariance[:, 0, -1]) * grid + covariance[:, -1, -1]
     sign = np.where(slope < 0, -1, 1).astype("f4")
-    rising = sign * (slope * grid + curves.intercept[items, None]) * attenuation(variance)
+    rising = sign * averaged(slope * grid + curves.intercept[items, None], variance)[0]
     # Far out, the approximate average can turn back. The curves that it averages never do.
     middle = len(grid) // 2
     np.maximum.accumulate(rising[:, middle:], axis=1, out=rising[:, middle:])

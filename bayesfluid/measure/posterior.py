@@ -7,7 +7,7 @@ import numpy as np
 from bayesfluid.arrays import Array
 from bayesfluid.bank.answers import Answers
 from bayesfluid.bank.curves import Curves, flat_outer
-from bayesfluid.kinds.logistic import attenuation
+from bayesfluid.kinds.logistic import averaged
 from bayesfluid.measure.grid import grid_log_likelihood
 
 LONGEST_STEP = 1.5  # In logits. Newton's method can overshoot where answers are nearly certain.
@@ -107,11 +107,11 @@ class _Asked:
     def logit(self, mean: Array) -> Array:
         return mean @ self.slope.T + self.intercept
 
-    def variances(self, mean: Array, covariance: Array) -> tuple[Array, Array]:
-        """Of each logit: from the item, and from the model's position."""
+    def variances(self, mean: Array, covariance: Array) -> Array:
+        """Of each logit, over (2, ..., answer): from the item, and from both it and the model's position."""
         flat = covariance.reshape(*mean.shape[:-1], -1)
         from_item = (flat_outer(mean) + flat) @ self._quadratic + mean @ self._linear + self._constant
-        return from_item, flat @ self.outer.T
+        return np.array([from_item, from_item + flat @ self.outer.T])
 
 
 def normal_fit(
@@ -148,10 +148,9 @@ def normal_fit(
     pace = 1.0
     last_change = np.inf
     for _ in range(effort.steps):
-        item_variance, model_variance = asked.variances(mean, covariance)
-        item_flatten = attenuation(item_variance)
-        flatten = attenuation(item_variance + model_variance)
-        chance = np.minimum(kind.mean(flatten * asked.logit(mean)), 1 - LEAST_CHANCE)
+        variances = asked.variances(mean, covariance)
+        logits, (item_flatten, flatten) = averaged(asked.logit(mean), variances)
+        chance = np.minimum(kind.mean(logits[1]), 1 - LEAST_CHANCE)
         if lapses is not None:
             right, weight = _without_lapses(given_right, given_wrong, chance, lapses)
         sensitivity = kind.sensitivity(chance)
@@ -173,7 +172,7 @@ def normal_fit(
         mean = mean + pace * step * LONGEST_STEP / np.maximum(change, LONGEST_STEP)
         if pace * last_change < effort.tolerance:
             break
-    return Posterior(mean, covariance), kind.mean(item_flatten * asked.logit(mean))
+    return Posterior(mean, covariance), kind.mean(averaged(asked.logit(mean), variances[0])[0])
 
 
 def log_evidence(curves: Curves, answers: Answers, fits: Posterior, chance: Array) -> Array:

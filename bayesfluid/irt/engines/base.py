@@ -14,10 +14,15 @@ from bayesfluid.arrays import Array
 from bayesfluid.errors import InputError
 from bayesfluid.parallel import watched
 
+FULL_DEPTH = 10  # The usual limit of NUTS.
+
 
 @dataclass(frozen=True, kw_only=True)
 class Nuts:
-    """The settings of one run. `thin` is the number of transitions for each draw that is kept."""
+    """The settings of one run. `thin` is the number of transitions for each draw that is kept.
+
+    A transition takes at most 2^`max_depth` gradients.
+    """
 
     draws: int
     tune: int
@@ -26,6 +31,7 @@ class Nuts:
     seed: int
     progressbar: bool = False
     thin: int = 1
+    max_depth: int = FULL_DEPTH
 
     def __post_init__(self) -> None:
         for name, least in (("draws", 10), ("tune", 10), ("chains", 1), ("seed", 0)):
@@ -61,6 +67,7 @@ def run_nutpie(compiled: Any, nuts: Nuts) -> xr.DataTree:
         chains=nuts.chains,
         target_accept=nuts.target_accept,
         seed=nuts.seed,
+        maxdepth=nuts.max_depth,
         save_warmup=False,
         progress_bar=nuts.progressbar and watched(),
         blocking=False,

@@ -25,7 +25,7 @@ from bayesfluid.arrays import Array
 from bayesfluid.irt.engines.base import labelled_draws
 from bayesfluid.irt.engines.native.bridge import for_nutpie
 from bayesfluid.irt.interpreted import INTERPRETED
-from bayesfluid.irt.likelihood import Pack
+from bayesfluid.irt.likelihood import Pack, QuickSoftplus
 
 BATCH = 50  # Draws that are constrained at once.
 # With fast math, fresh and cached code round differently, and one seed would give two banks.
@@ -60,14 +60,37 @@ def _shared_values(function: Any) -> list[Array]:
     return [value.astype(dtype) if at in counts else value for at, value in enumerate(values)]
 
 
+def _softplus_inputs(outputs: list[Any]) -> dict[Any, Any]:
+    """The input of each softplus in a graph, by its output."""
+    return {v: v.owner.inputs[0] for v in ancestors(outputs) if v.owner and v.owner.op == pt.softplus}
+
+
+def _with_quick_softplus(logp: Any) -> Any:
+    """For the slopes, which are a matrix. Theirs would otherwise take a fifth of a gradient's time."""
+    slow = {v: x for v, x in _softplus_inputs([logp]).items() if x.ndim == 2 and x.dtype == "float64"}
+    return graph_replace(logp, {v: QuickSoftplus()(x)[0] for v, x in slow.items()}, strict=False)
+
+
 def _on_batches(values: list[Any], outputs: list[Any]) -> Any:
     """The outputs as a NumPy function of values that have a first axis of draws."""
     # Uncompiled, softplus would be worked one number at a time.
-    slow = {v: v.owner.inputs[0] for v in ancestors(outputs) if v.owner and v.owner.op == pt.softplus}
-    quick = {v: pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(x))) for v, x in slow.items()}
+    quick = {v: pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(x))) for v, x in _softplus_inputs(outputs).items()}
     batches = {value: pt.tensor(shape=(None, *value.type.shape)) for value in values}
     outputs = vectorize_graph(graph_replace(outputs, quick), batches)
     return pm.compile(list(batches.values()), outputs, mode=INTERPRETED, on_unused_input="ignore")
+
+
+def _initial_point(model: pm.Model, start: Mapping[str, Array]) -> list[Array]:
+    """Each free variable's unconstrained value: that in `start`, or else the model's own initial one."""
+    given = {variable: start[variable.name] for variable in model.free_RVs if variable.name in start}
+    point = make_initial_point_expression(
+        free_rvs=model.free_RVs,
+        rvs_to_transforms=model.rvs_to_transforms,
+        initval_strategies=model.rvs_to_initial_values | given,
+        jitter_rvs=set(),
+        return_transformed=True,
+    )
+    return list(pm.compile([], point, mode=INTERPRETED)())
 
 
 class Density:
@@ -76,27 +99,21 @@ class Density:
     def __init__(self, model: pm.Model) -> None:
         self._model = model
         values = [model.rvs_to_values[variable] for variable in model.free_RVs]
-        support = make_initial_point_expression(
-            free_rvs=model.free_RVs,
-            rvs_to_transforms=model.rvs_to_transforms,
-            initval_strategies=model.rvs_to_initial_values,
-            jitter_rvs=set(),
-            return_transformed=True,
-        )
-        point = pm.compile([], support, mode=INTERPRETED)()
-        self._point = {value.name: start for value, start in zip(values, point, strict=True)}
+        point = _initial_point(model, {})
         ends = np.cumsum([start.size for start in point])
         self._parts = [(slice(end - p.size, end), p.shape) for end, p in zip(ends, point, strict=True)]
         logp = rewrite_graph(
             model.logp(), include=["canonicalize", "stabilize", "local_remove_check_parameter"]
         )
-        packed = next(v.owner.outputs for v in ancestors([logp]) if v.owner and isinstance(v.owner.op, Pack))
+        packs = (v.owner.outputs for v in ancestors([logp]) if v.owner and isinstance(v.owner.op, Pack))
+        packed = next(packs, [])  # A thin table comes packed.
         given = [variable.type() for variable in packed]
         logp = graph_replace(logp, dict(zip(packed, given, strict=True)))
+        logp = _with_quick_softplus(logp)
         gradient = pt.concatenate([part.ravel() for part in pt.grad(logp, values)])
         mode = Mode(_Linker(), NUMBA.provided_optimizer)
         with _exact_math():
-            self._pack = pm.compile([], packed, mode=mode)
+            self._pack = pm.compile([], packed, mode=mode) if packed else None
             self._function = pm.compile([*values, *given], [logp, gradient], mode=mode)
         self._reported = [variable for variable in model.unobserved_value_vars if variable.name in model]
         self._constrain = _on_batches(values, self._reported)
@@ -106,22 +123,13 @@ class Density:
 
     def vector(self, start: Mapping[str, Array]) -> Array:
         """The unconstrained vector of these free variables' values, with the prior's centre for the others."""
-        parts = []
-        for variable, centre in zip(self._model.free_RVs, self._point.values(), strict=True):
-            transform = self._model.rvs_to_transforms[variable]
-            if variable.name not in start:
-                parts.append(centre)
-            elif transform is None:
-                parts.append(start[variable.name])
-            else:
-                unconstrained = transform.forward(pt.as_tensor(start[variable.name]), *variable.owner.inputs)
-                parts.append(unconstrained.eval(mode=INTERPRETED))
-        return np.concatenate([np.ravel(part) for part in parts])
+        return np.concatenate([np.ravel(part) for part in _initial_point(self._model, start)])
 
     def bind(self, start: Callable[[int], Array]) -> Any:
         """A model for nutpie. `start` gives a chain's first vector from its seed."""
         with _exact_math():
-            fixed = [*self._pack.vm.jit_fn(*_shared_values(self._pack)), *_shared_values(self._function)]
+            packed = () if self._pack is None else self._pack.vm.jit_fn(*_shared_values(self._pack))
+            fixed = [*packed, *_shared_values(self._function)]
             return for_nutpie(self._function.vm.jit_fn, [shape for _, shape in self._parts], fixed, start)
 
     def posterior(self, vectors: Array) -> xr.Dataset:
