@@ -13,6 +13,7 @@ from benchmarks import common
 
 Z = norm.ppf(0.95)
 BATCH = 4
+LONG = {"max_items": 400, "batch_size": 16}
 RULES = {
     "accuracy": {"25": {"max_items": 25}, "100": {"max_items": 100}, "width": {"width": 0.08}},
     "ability": {"25": {"max_items": 25}, "100": {"max_items": 100}, "width": {"width": 0.8}},
@@ -38,11 +39,11 @@ def measure(name: str) -> pd.DataFrame:
     bank = common.bank(name)
     new = common.responses(name, "new")
     right = new["correct"].sum("item").to_numpy()
-    size = new.sizes["item"]
+    size = new["trials"].sum("item").to_numpy()
     score = right / size
     rows = {"benchmark": name, "family": new["family"].to_numpy()}
-    rows["random"], rows["wilson"] = random_items(right, size, 100)
-    rows["random 300"] = random_items(right, size, 300)[0]
+    rows["random"], rows["wilson"] = random_items(right, size[:, None], 100)
+    rows["random 300"] = random_items(right, size[:, None], 300)[0]
     if name in common.FIVE:
         rows["fluid"] = fluid_error(name, new, score)
     for label, rule in RULES["accuracy"].items():
@@ -52,6 +53,7 @@ def measure(name: str) -> pd.DataFrame:
         rows[f"over {label}"] = found["accuracy"] - score
         rows[f"width accuracy {label}"] = found["accuracy_upper"] - found["accuracy_lower"]
         rows[f"accuracy {label}"] = common.holds(found, score)
+    rows["error 400"] = (bf.replay(bank, new, target="accuracy", **LONG)["accuracy"] - score).abs()
     # Ability is tested on the even items and checked against the odd ones, counting both variances.
     other = bf.score(bank, new.isel(item=slice(1, None, 2)))
     for label, rule in RULES["ability"].items():
@@ -78,7 +80,7 @@ def with_error(rounds: pd.Series, scale: float = 1, digits: int = 2) -> str:
 
 def main() -> None:
     with cluster(common.arguments(__doc__).parse_args().scheduler) as executor:
-        models = dict(zip(common.NINE, run_all(measure, common.NINE, executor), strict=True))
+        models = dict(zip(common.POOLS, run_all(measure, common.POOLS, executor), strict=True))
     means = {name: resampled(table, seed) for seed, (name, table) in enumerate(models.items())}
     banks = {name: common.bank(name) for name in models}
     record = {name: {"dimensions": bank.dimensions} | bank.convergence for name, bank in banks.items()}
@@ -87,7 +89,8 @@ def main() -> None:
     errors = {}
     for name, mean in means.items():
         errors[name] = {
-            key: with_error(mean[key], 100) for key in ("error 25", "error 100", "random", "random 300")
+            key: with_error(mean[key], 100)
+            for key in ("error 25", "error 100", "error 400", "random", "random 300")
         }
         errors[name] |= {"fluid": with_error(mean["fluid"], 100)} if "fluid" in mean else {}
         errors[name] |= {

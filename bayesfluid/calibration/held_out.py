@@ -29,6 +29,7 @@ LONGEST = {"accuracy": 200, "ability": 440}
 CONTEXT = 100  # Answers on other benchmarks that a test starts from.
 BATCH_SHARE = 3  # A batch is one in so many of the items asked so far. Growing batches save time.
 FIRST_BATCH = 3
+FEW_ANSWERS = 0.25  # A model that answered a smaller share of the items is tested on a bank of those alone.
 
 type Believe = Callable[[Measurement], list[Belief]]
 
@@ -168,8 +169,24 @@ class HeldOut:
         return Errors(z, error, np.where(np.isnan(error[0]), np.nan, self._random_errors(weights, scores)))
 
 
+def _on_own_items(bank: ItemBank, model: Recorded) -> tuple[ItemBank, Recorded]:
+    """Both without the items that the model did not answer, but for one of each benchmark."""
+    kept = model.trials > 0
+    kept[[members[0] for members in bank.curves.members]] = True
+    ids = bank.scoring.indexes["item"][kept]
+    groups = {name: group.isel(item=group.indexes["item"].isin(ids)) for name, group in bank.groups.items()}
+    return ItemBank(groups), Recorded(model.model, model.right[kept], model.trials[kept], model.failed[kept])
+
+
 def held_out_errors(tested: Sequence[str], job: tuple[ItemBank, list[Recorded]]) -> list[Errors]:
     """For some models that a bank has not seen. This module loads no PyMC, so another process starts on it quickly."""
     bank, models = job
     held_out = HeldOut(bank, tested)
-    return [held_out.errors(model) for model in models]
+    found = []
+    for model in models:
+        if (model.trials > 0).mean() < FEW_ANSWERS:
+            own_bank, own_answers = _on_own_items(bank, model)
+            found.append(HeldOut(own_bank, tested).errors(own_answers))
+        else:
+            found.append(held_out.errors(model))
+    return found

@@ -1,12 +1,14 @@
 """Cross-validation by family: estimate the items without some families, test their models, and keep the errors."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from bayesfluid.arrays import Array
@@ -25,6 +27,7 @@ from bayesfluid.parallel import local_processes, run_all
 from bayesfluid.responses.table import OVERALL
 
 MOST_REPLAYS = 120
+FOLDS_AT_ONCE = 2  # Each holds floats for all its cells.
 WORTH_PROCESSES = 20_000  # Replayed cells. For fewer, starting processes takes longer than it saves.
 # In standard deviations. A fold whose items still move more than this has not converged.
 MOST_LAST_STEP = 0.05
@@ -147,8 +150,8 @@ def cross_validate(
         )
         return Validation(None, {})
     folds = _folds(fit.design.n_dimensions, families, rows, settings)
-    with threadpool_limits(1):
-        banks, last_steps = zip(*(_fit_fold(fit, summarise, fold) for fold in folds), strict=True)
+    with threadpool_limits(1), ThreadPoolExecutor(min(cpu_count(), FOLDS_AT_ONCE)) as threads:
+        banks, last_steps = zip(*threads.map(partial(_fit_fold, fit, summarise), folds), strict=True)
     jobs = []
     for bank, fold in zip(banks, folds, strict=True):
         jobs.append(

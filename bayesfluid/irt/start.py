@@ -110,10 +110,6 @@ def _first_guess(design: Design, counts: _Counts) -> Array:
     return latent
 
 
-def _flat(matrices: Array) -> Array:
-    return matrices.reshape(len(matrices), -1).astype("f4")
-
-
 def _outer(vectors: Array) -> Array:
     return vectors[:, :, None] * vectors[:, None, :]
 
@@ -145,12 +141,19 @@ def _linearise(counts: _Counts, models: Moments, items: Moments) -> tuple[Any, A
     return cells.table(right - expected), cells.table(flatten * information)
 
 
-def _derivatives(mean: Array, others: Moments, residual: Array, information: Array) -> tuple[Array, Array]:
+def _weighted_sums(weights: Any, matrices: Array) -> Array:
+    """For each row of a table of `weights`, the sum of its columns' symmetric `matrices`, by their upper triangles."""
+    rows, columns = np.triu_indices(matrices.shape[1])
+    place = np.zeros(matrices.shape[1:], int)
+    place[rows, columns] = place[columns, rows] = np.arange(len(rows))
+    return (weights @ matrices[:, rows, columns].astype("f4", order="C"))[:, place]
+
+
+def _derivatives(mean: Array, others: Moments, residual: Any, information: Any) -> tuple[Array, Array]:
     """The gradient and curvature of the expected log likelihood in each row of `mean`, given the other side."""
-    shape = (*mean.shape, mean.shape[1])
-    blur = (information @ _flat(others.covariance)).reshape(shape)
+    blur = _weighted_sums(information, others.covariance)
     gradient = residual @ others.mean.astype("f4") - np.matvec(blur, mean)
-    return gradient, blur + (information @ _flat(_outer(others.mean))).reshape(shape)
+    return gradient, blur + _weighted_sums(information, _outer(others.mean))
 
 
 def _step_items(

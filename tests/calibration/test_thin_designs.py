@@ -5,6 +5,7 @@ import pytest
 
 import bayesfluid as bf
 from bayesfluid.irt.audience import find_audience
+from bayesfluid.responses.cells import Cells
 
 
 @pytest.fixture(scope="module")
@@ -31,4 +32,4 @@ def test_models_that_answered_only_items_at_their_own_level_are_still_told_apart
 def test_cells_that_are_missing_at_random_give_items_no_audience(sorted_by_level, share):
     world, _ = sorted_by_level
     kept = np.random.default_rng(0).random(world["trials"].shape) < share
-    assert find_audience(world[["correct", "trials"]] * kept) is None
+    assert find_audience(Cells.of(world[["correct", "trials"]] * kept)) is None
