@@ -92,6 +92,9 @@ def ours(job: tuple[int, int]) -> tuple[list[dict[str, object]], list[dict[str, 
         table = bf.curve(bank, tested := results(run, size))
         rows.append(_row(name, size, seed, table["ability"]) | {"false alarm": float(table["alarm"].any())})
         rows.append(_row(f"{name}, smoothed", size, seed, table["smoothed_ability"]))
+        if dimensions == 1:
+            by_fluid = bf.replay(bank, run.sel(item=allowed), method="fluid", max_items=size)
+            rows.append(_row("Our bank, Fluid's rule", size, seed, by_fluid["ability"]))
         for start in STARTS if size >= 100 else ():
             for kind, spoilt in _regressions(run, start, seed):
                 seen = bf.curve(bank, tested[:start] + results(spoilt, size))

@@ -15,9 +15,7 @@ from bayesfluid.irt.start import Rough, rough_fit, rough_variables
 from bayesfluid.responses.cells import Cells
 
 MOST_DIRECTIONS = 11  # Besides one for each benchmark.
-LEAST_SHOWN = (
-    0.1  # The share of a direction's variance that the pool's answers must reveal, for it to be kept.
-)
+LEAST_SHOWN = 0.1  # A direction is kept if the pool's answers reveal this share of its variance.
 MOST_ANSWERS = 3e6  # Of a larger pool, a sample of models shows the directions as well.
 FEWEST_SAMPLED = 300
 
