@@ -13,6 +13,7 @@ from bayesfluid.analysis.verdicts import learn_from_verdicts
 from bayesfluid.bank.bands import family_weights
 from bayesfluid.cli import app
 from bayesfluid.kinds.logistic import log_odds
+from bayesfluid.responses.cells import Cells
 
 
 @pytest.fixture(scope="module")
@@ -89,9 +90,10 @@ def test_too_few_answers_are_never_suspect(whole, spoilt):
 def test_copies_of_a_model_count_once():
     residual = np.random.default_rng(0).normal(size=(6, 5000))
     family = np.array(list("aaaabc"))
-    assert family_weights(residual, family) == pytest.approx(1, abs=0.05)
+    cells = Cells.from_tables(residual > 0, np.ones(residual.shape))
+    assert family_weights(cells, residual, family) == pytest.approx(1, abs=0.05)
     residual[:4] = residual[0]
-    assert family_weights(residual, family) == pytest.approx([0.25] * 4 + [1, 1])
+    assert family_weights(cells, residual, family) == pytest.approx([0.25] * 4 + [1, 1])
 
 
 @pytest.mark.parametrize("shares", [[0.0, -2.0], [0.0, -2.0, -1.0]])
