@@ -47,7 +47,10 @@ def fit_directions(
     left_out: Array | None = None,
     item_terms: xr.DataArray | None = None,
 ) -> xr.Dataset | None:
-    """The `directions` group, without the models in the mask `left_out`. None if they cannot show any more."""
+    """The `directions` group, without the models in the mask `left_out`. None if they cannot show any more.
+
+    There are none either where items were given by level, since a variational fit draws the levels together.
+    """
     responses = _sample_of_models(responses, left_out)
     cells = Cells.of(responses)
     by_models = int(np.median(cells.sum_by_item(cells.answered))) // MODELS_A_DIMENSION + 1
@@ -58,8 +61,10 @@ def fit_directions(
     floors = None
     if "guessing" in scoring:
         floors = scoring["guessing"].sel(item=responses["item"].to_numpy()).to_numpy()
-    fit = rough_fit(Design(responses, size, item_terms=item_terms, fitted_floors=floors))
-    fit = _without_unshown(fit)
+    design = Design(responses, size, item_terms=item_terms, fitted_floors=floors)
+    if design.audience is not None:
+        return None
+    fit = _without_unshown(rough_fit(design))
     values = rough_variables(responses, fit, floors) | {
         "slope": fit.items[:, :-1],
         "intercept": fit.items[:, -1],

@@ -178,15 +178,31 @@ def _on_own_items(bank: ItemBank, model: Recorded) -> tuple[ItemBank, Recorded]:
     return ItemBank(groups), Recorded(model.model, model.right[kept], model.trials[kept], model.failed[kept])
 
 
+def _for_whole_benchmarks(errors: Errors, answered: Array, membership: Array) -> Errors:
+    """A model that answered n of N items was checked on those alone, which a test of k items soon exhausts.
+
+    Its errors are scaled by sqrt((1 - k / N) / (1 - k / n)), which is exact for random items.
+    """
+    sizes = np.array([membership.sum(axis=1), (membership & answered).sum(axis=1)]).clip(1)
+    unasked = (1 - LENGTHS / sizes[..., None]).clip(0)
+    with_overall = np.concatenate([unasked, unasked.mean(axis=1, keepdims=True)], axis=1)
+    of_all, of_own = with_overall[:, : len(errors.random_error)]
+    factor = np.sqrt(np.divide(of_all, of_own, out=np.ones_like(of_all), where=of_own > 0))
+    return errors._replace(error=factor * errors.error, random_error=factor * errors.random_error)
+
+
 def held_out_errors(tested: Sequence[str], job: tuple[ItemBank, list[Recorded]]) -> list[Errors]:
     """For some models that a bank has not seen. This module loads no PyMC, so another process starts on it quickly."""
     bank, models = job
     held_out = HeldOut(bank, tested)
+    membership = bank.curves.membership[[bank.benchmarks.index(name) for name in tested]] > 0
     found = []
     for model in models:
-        if (model.trials > 0).mean() < FEW_ANSWERS:
+        answered = model.trials > 0
+        if answered.mean() < FEW_ANSWERS:
             own_bank, own_answers = _on_own_items(bank, model)
-            found.append(HeldOut(own_bank, tested).errors(own_answers))
+            errors = HeldOut(own_bank, tested).errors(own_answers)
         else:
-            found.append(held_out.errors(model))
+            errors = held_out.errors(model)
+        found.append(_for_whole_benchmarks(errors, answered, membership))
     return found

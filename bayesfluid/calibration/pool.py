@@ -17,6 +17,9 @@ from bayesfluid.responses.ranges import ranges_of
 SMALLEST_POOL = 3
 MAX_BENCHMARKS = 100
 THIN_LINK = 50  # Items that two blocks of models have in common.
+# Answers that one block gave to the other's items. With fewer, the gap between them has an sd over about 0.2 logits.
+FEW_CROSSING = 200
+CROSSING_SHARE = 0.05  # Of all answers. A table with more is small, but not in blocks.
 
 
 def in_fixed_order(responses: xr.Dataset) -> xr.Dataset:
@@ -33,9 +36,8 @@ def drop_silent_models(responses: xr.Dataset) -> xr.Dataset:
     return responses.drop_sel(model=silent)
 
 
-def _check_links(cells: Cells, models: Array) -> None:
-    n_answers = cells.sum_by_model(cells.answered)
-    if (n_answers == cells.shape[1]).mean() > 0.5:
+def _check_connected(cells: Cells, models: Array) -> None:
+    if (cells.sum_by_model(cells.answered) == cells.shape[1]).any():
         return
     edges = csr_array(cells.table(cells.answered))
     block = connected_components(block_array([[None, edges], [edges.T, None]]))[1][: len(models)]
@@ -45,17 +47,32 @@ def _check_links(cells: Cells, models: Array) -> None:
             f"{some(models[block == block[0]], 3)} share none with {some(models[block != block[0]], 3)}. "
             "Have some models answer items of both, or calibrate each block apart."
         )
+
+
+def describe_thin_link(responses: xr.Dataset) -> str | None:
+    """A sentence, if the models fall into two blocks that few items or few answers join."""
+    cells = Cells.of(responses)
+    n_answers = cells.sum_by_model(cells.answered).clip(1)
+    if (n_answers == cells.shape[1]).mean() > 0.5:
+        return None
     # The second singular vector of the normalised table finds its weakest cut.
     n_models = cells.sum_by_item(cells.answered).clip(1)
     scaled = cells.answered / np.sqrt(n_answers[cells.model] * n_models[cells.item], dtype="f4")
     side = randomized_svd(cells.table(scaled), 2, random_state=0)[0][:, -1] > 0
-    first = side @ edges
-    second = ~side @ edges
-    if (shared := (first & second).sum()) < min(THIN_LINK, first.sum() / 2, second.sum() / 2):
-        warn(
-            f"Only {shared} items link {some(models[side], 3)} with {some(models[~side], 3)}. "
-            "Comparisons across these two blocks may be off by several points."
-        )
+    first, second = (cells.sum_by_item(cells.answered & own[cells.model]) for own in (side, ~side))
+    crossing = np.minimum(first, second)
+    n_shared = np.count_nonzero(crossing)
+    if n_shared < min(THIN_LINK, np.count_nonzero(first) / 2, np.count_nonzero(second) / 2):
+        link = f"{n_shared} items"
+    elif crossing.sum() < min(FEW_CROSSING, CROSSING_SHARE * n_answers.sum()):
+        link = f"{crossing.sum()} answers"
+    else:
+        return None
+    models = responses["model"].to_numpy()
+    return (
+        f"Only {link} link {some(models[side], 3)} with {some(models[~side], 3)}. "
+        "Comparisons across these two blocks may be off by more than their intervals show."
+    )
 
 
 def _leads(cells: Cells) -> Array:
@@ -79,7 +96,9 @@ def check_pool(responses: xr.Dataset) -> None:
             f"The ids name {count:,} benchmarks, and the limit is {MAX_BENCHMARKS}. An item's benchmark is the "
             "text before its first '/': group them with an items table (--items)."
         )
-    _check_links(cells, responses["model"].to_numpy())
+    _check_connected(cells, responses["model"].to_numpy())
+    if thin_link := describe_thin_link(responses):
+        warn(thin_link)
     if not _leads(cells).any():
         raise InputError("No item was answered differently by two models, so there is nothing to calibrate.")
     if len(unasked := responses["item"].to_numpy()[cells.sum_by_item(cells.answered) == 0]):

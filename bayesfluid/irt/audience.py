@@ -3,6 +3,10 @@
 Every model and every item then scores about a half. A prior that takes all items to come from one population
 concludes that they are all alike, and so are the models. What tells items apart is who was asked them. So an
 item's *audience*, the mean ability of the models that answered it, becomes a covariate of its intercept.
+
+One population of models does the same harm: it expects those that were asked easy items to be as able as the rest.
+So a model's *syllabus*, the mean audience of its items, becomes a covariate of its position. With both, only shared
+items and models say how far apart the levels lie.
 """
 
 from typing import NamedTuple
@@ -21,10 +25,14 @@ LEAST_VARIANCE = 0.05
 
 
 class Audience(NamedTuple):
-    """Each model's rough `ability`, in sd of the pool, and the centred mean of those for each item, `of_item`."""
+    """Each model's rough `ability`, in sd of the pool, each item's audience `of_item`, and each model's `syllabus`.
+
+    All three are centred.
+    """
 
     ability: Array
     of_item: Array
+    syllabus: Array
 
 
 def _rasch_abilities(models: Array, items: Array, scores: Array, shape: tuple[int, ...]) -> Array:
@@ -56,4 +64,7 @@ def find_audience(cells: Cells) -> Audience | None:
     by_chance = ((1 - shares) / counts)[answered].mean()
     if of_item[answered].var() < TIMES_CHANCE * by_chance + LEAST_VARIANCE:
         return None
-    return Audience(ability, np.where(answered, of_item - of_item[answered].mean(), 0))
+    of_item = np.where(answered, of_item - of_item[answered].mean(), 0)
+    n_answers = np.bincount(models, minlength=len(ability)).clip(1)
+    syllabus = np.bincount(models, of_item[items], len(ability)) / n_answers
+    return Audience(ability, of_item, syllabus - syllabus.mean())

@@ -232,8 +232,8 @@ def _regression(design: Design, name: str, terms: xr.DataArray, *dims: str) -> A
     return pt.dot(_constant(design, scaled), effect)
 
 
-def _latent_population(design: Design, terms: xr.DataArray) -> tuple[Any, Any]:
-    """The mean (model, dimension) and the sd (dimension,) of positions, given the models' covariates.
+def _predicted_by_terms(design: Design, terms: xr.DataArray) -> Any:
+    """The mean (model, dimension) of positions, given the models' covariates.
 
     Relatives are alike, and would overstate the evidence for an effect. So each family gets an effect of its own,
     unless the formula gives it one.
@@ -245,6 +245,26 @@ def _latent_population(design: Design, terms: xr.DataArray) -> tuple[Any, Any]:
         family_sd = pm.LogNormal("family_sd", np.log(LATENT_SPREAD), SPREAD_LOG_SD, dims="dimension")
         family_effect = pm.Normal("family_effect", 0, family_sd, dims=("family_name", "dimension"))
         mean += family_effect[_constant(design, family)]
+    return mean
+
+
+def _predicted_by_syllabus(design: Design, syllabus: Array) -> Any:
+    _add_dimensions(dimension=np.arange(design.n_dimensions))
+    effect = pm.Normal("syllabus_effect", 0, EFFECT_SD["latent"], dims="dimension")
+    return _constant(design, syllabus[:, None]) * effect
+
+
+def _latent_population(design: Design) -> tuple[Any, ...]:
+    """The mean (model, dimension) and the sd (dimension,) of positions, or nothing for a standard normal.
+
+    A formula takes the place of the syllabus, which would otherwise absorb the effects that were asked for.
+    """
+    if design.model_terms is not None:
+        mean = _predicted_by_terms(design, design.model_terms)
+    elif design.audience is not None:
+        mean = _predicted_by_syllabus(design, design.audience.syllabus)
+    else:
+        return ()
     return mean, pm.LogNormal("latent_sd", np.log(LATENT_SPREAD), SPREAD_LOG_SD, dims="dimension")
 
 
@@ -268,8 +288,7 @@ def _item_shifts(design: Design) -> tuple[Any, Any]:
 def build_graph(design: Design, start: Array) -> pm.Model:
     """Build the model. `start` (model, dimension) is a rough position of each model."""
     with pm.Model(check_bounds=False) as model:
-        population = () if design.model_terms is None else _latent_population(design, design.model_terms)
-        latent = add_latent(design, start, *population)
+        latent = add_latent(design, start, *_latent_population(design))
         slope, intercept = add_items(design, *_item_shifts(design))
         add_answers(design, latent, slope, intercept)
     return model

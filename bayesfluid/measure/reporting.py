@@ -18,6 +18,7 @@ N_NEAREST = 3
 STOP_REASONS = ("exhausted", "unreachable", "max_cost", "total_items", "max_items", "decided", "width")
 NOT_TESTED = ""  # In place of the reason of a benchmark that was only predicted.
 
+_TOO_DEAR = "answered no item within its budget, so its estimates are only the prior"
 _RAW = "These intervals are raw, so probably too narrow: the bank has no cross-validation for them."
 _TAIL = (
     "Too few models were held out to calibrate intervals at this probability, so the tail is "
@@ -73,6 +74,8 @@ def make_result(
     curves = measurement.curves
     answers = measurement.answers
     notes = [*model_notes(measurement, model), *notes]
+    if "max_cost" in reasons and not len(answers.items):
+        notes.append(_TOO_DEAR)
     parts = []
     for scale, name in enumerate(measurement.scales):
         if scale < len(curves.benchmarks):

@@ -25,6 +25,7 @@ REPLICATES = 30
 MOST_ITEMS = 1500
 MOST_CELLS = 20_000
 N_BINS = 10
+MOST_LEVERAGE = 0.5
 FALSE_ALARMS = 0.05  # The chance that a range of true predictions is named as missing, over all ranges.
 
 
@@ -132,6 +133,28 @@ def _held_out(bank: ItemBank, responses: Source, regraded: bool) -> tuple[Array,
     return np.concatenate(chances), np.concatenate(observed)
 
 
+def _left_out(bank: ItemBank) -> tuple[Array, Array]:
+    """The chance and the rate of each of the bank's own answers, as though it had been fitted without that one.
+
+    An answer draws its chance towards itself by its leverage h, the share of its variance that is doubt about its
+    item and its model. Without it, the chance is (chance - h rate) / (1 - h), as in a linear regression.
+    """
+    curves = bank.curves
+    chances = []
+    observed = []
+    for position, rate in zip(curves.pool, rates(bank.responses), strict=True):
+        asked = np.isfinite(rate)
+        forecast = curves.forecast_at(position)
+        information = asked * forecast.rise**2 / forecast.variance
+        logits = curves.logits(
+            position, np.linalg.inv(curves.prior_precision + curves.information(information))
+        )
+        leverage = (information * (logits.model_variance + logits.item_variance)).clip(max=MOST_LEVERAGE)
+        chances.append(((forecast.chance - leverage * rate) / (1 - leverage))[asked].clip(0, 1))
+        observed.append(rate[asked])
+    return np.concatenate(chances), np.concatenate(observed)
+
+
 class Predictions(NamedTuple):
     """The predicted chance and the observed score of some answers, each over (cell,)."""
 
@@ -178,17 +201,16 @@ def predict_answers(bank: ItemBank, responses: Source | None, regraded: bool) ->
     """Of half of `responses`, or else of the bank's own answers."""
     if responses is not None:
         return Predictions(*_held_out(bank, responses, regraded), is_held_out=True)
-    rate = rates(bank.responses)
-    asked = np.isfinite(rate)
-    return Predictions(bank.curves.chance(bank.curves.pool)[asked], rate[asked], is_held_out=False)
+    return Predictions(*_left_out(bank), is_held_out=False)
 
 
 def calibration(bank: BankLike, responses: Source | None = None, *, regraded: bool = False) -> Figure:
     """Observed against predicted chances, by ArviZ's isotonic fit to at most 20,000 answers.
 
     With `responses`, half of each model's answers predict the other half. Without, the bank's own answers
-    are used. The band is so narrow that real data often leave it, so the title says how large the gap is.
-    It speaks of the dots, which are the shares right in ten ranges of chance, sized by their number of answers.
+    are used, each less its own pull on the fit. The band is so narrow that real data often leave it, so the
+    title says how large the gap is. It speaks of the dots, which are the shares right in ten ranges of chance,
+    sized by their number of answers.
 
     Examples
     --------

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesfluid.analysis.mixing import LEAST_ESS, describe_unmixed
 from bayesfluid.bank.bank import ItemBank, convergence_advice
 from bayesfluid.bank.parameters import LOW_CORRELATION, SMALL_POOL
+from bayesfluid.calibration.pool import describe_thin_link
 from bayesfluid.errors import some
 from bayesfluid.measure.expected import expected_errors, no_better_than_random
 from bayesfluid.plots.predictive import Predictions
@@ -93,6 +94,8 @@ def _pool(bank: ItemBank) -> Iterator[Check]:
     families = len(set(bank.scoring["family"].to_numpy()))
     finding = f"The bank knows {count:,} models in {families:,} families."
     yield _check("Pool", count >= SMALL_POOL, finding, f"Calibrate on {SMALL_POOL} or more models.")
+    if "observed_data" in bank.groups and (thin_link := describe_thin_link(bank.responses)):
+        yield Check("Link", "caution", thin_link, "Have more models answer items of both blocks.")
     ability = pd.DataFrame(bank.curves.pool @ bank.curves.ability.T, columns=bank.benchmarks)
     accuracy = pd.DataFrame(bank.scoring["pool_accuracy"].to_numpy(), columns=bank.benchmarks)
     varied = accuracy.loc[:, (accuracy.count() > 2) & (accuracy.std() > 0)]
@@ -133,10 +136,10 @@ def checks(
         unknown = counts.get("too few answers", 0)
         finding = f"{flagged:,} of {len(audit):,} items are flagged as possibly mislabelled."
         if "unclear" in counts:
-            finding += f" {counts['unclear']:,} are unclear."
+            finding += f" Unclear: {counts['unclear']:,}."
         if audit["low_discrimination"].any():
-            finding += f" {audit['low_discrimination'].sum():,} have low discrimination."
-        finding += f" {unknown:,} have too few answers to tell." * bool(unknown)
+            finding += f" With low discrimination: {audit['low_discrimination'].sum():,}."
+        finding += f" With too few answers to tell: {unknown:,}." * bool(unknown)
         advice = "Read those listed below. Drop or re-key the flawed ones with revise."
         passes = not flagged and 2 * unknown < len(audit)
         found.append(_check("Items", passes, finding, advice if flagged else "Collect more answers."))

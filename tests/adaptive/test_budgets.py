@@ -95,3 +95,9 @@ def test_a_saved_test_keeps_its_total_budget_and_what_was_paid(suite, lopsided, 
     resumed = go_on(bf.AdaptiveTest.resume(suite, tmp_path / "test.json"), 20).result()
     assert (resumed.n_items, resumed.cost) == (24, 72)
     pd.testing.assert_frame_equal(resumed.to_frame(), go_on(begin(), 24).result().to_frame())
+
+
+def test_a_budget_below_every_cost_says_that_the_estimate_is_the_prior(truth):
+    with pytest.warns(bf.BayesfluidWarning, match="only the prior"):
+        result = bf.evaluate(truth, dict, costs=dict.fromkeys(truth.items, 2.0), max_cost=1)
+    assert (result.n_items, result.stop_reason) == (0, "max_cost")

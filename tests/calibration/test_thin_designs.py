@@ -1,9 +1,12 @@
 """Tables in which each model answered only some of the items."""
 
+import warnings
+
 import numpy as np
 import pytest
 
 import bayesfluid as bf
+from bayesfluid.calibration.pool import describe_thin_link
 from bayesfluid.irt.audience import find_audience
 from bayesfluid.responses.cells import Cells
 
@@ -17,12 +20,19 @@ def sorted_by_level():
     return world, world[["correct", "trials"]] * (distance.argsort(axis=1).argsort(axis=1) < 50)
 
 
-def test_models_that_answered_only_items_at_their_own_level_are_still_told_apart(sorted_by_level):
-    world, thin = sorted_by_level
-    bank = bf.calibrate(thin, folds=0)
+@pytest.fixture(scope="module")
+def sorted_bank(sorted_by_level):
+    with warnings.catch_warnings(action="ignore", category=bf.BayesfluidWarning):
+        return bf.calibrate(sorted_by_level[1], folds=0)
+
+
+def test_models_that_answered_only_items_at_their_own_level_are_still_told_apart(
+    sorted_by_level, sorted_bank
+):
+    world, _ = sorted_by_level
     truth = world["true_latent"].values[:, 0]
     truth = (truth - truth.mean()) / truth.std()
-    draws = bank.trace["posterior"]["latent"].values[..., 0]
+    draws = sorted_bank.trace["posterior"]["latent"].values[..., 0]
     lower, upper = np.quantile(draws, [0.05, 0.95], axis=(0, 1))
     assert np.corrcoef(draws.mean(axis=(0, 1)), truth)[0, 1] > 0.93
     assert ((lower <= truth) & (truth <= upper)).mean() >= 0.8
@@ -33,3 +43,21 @@ def test_cells_that_are_missing_at_random_give_items_no_audience(sorted_by_level
     world, _ = sorted_by_level
     kept = np.random.default_rng(0).random(world["trials"].shape) < share
     assert find_audience(Cells.of(world[["correct", "trials"]] * kept)) is None
+
+
+@pytest.mark.filterwarnings("ignore::bayesfluid.BayesfluidWarning")
+def test_their_accuracies_on_the_whole_benchmark_are_not_drawn_together(sorted_by_level, sorted_bank):
+    world, thin = sorted_by_level
+    truth = world["correct"].mean("item").values
+    found = bf.score(sorted_bank, thin)
+    assert np.polyfit(truth, found["accuracy"], 1)[0] == pytest.approx(1, abs=0.2)
+    assert ((found["accuracy_lower"] <= truth) & (truth <= found["accuracy_upper"])).mean() >= 0.75
+
+
+@pytest.mark.parametrize(("n_bridges", "is_thin"), [(1, True), (2, True), (10, False)])
+def test_blocks_that_few_models_bridge_are_named(sorted_by_level, n_bridges, is_thin):
+    world, _ = sorted_by_level
+    asked = (np.arange(60)[:, None] < 30) == (np.arange(150) < 75)
+    asked[:n_bridges] = True
+    sentence = describe_thin_link(world[["correct", "trials"]] * asked)
+    assert (sentence or "").startswith(f"Only {75 * n_bridges} answers link") == is_thin

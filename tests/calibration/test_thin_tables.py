@@ -15,6 +15,7 @@ from bayesfluid.irt.design import Design
 from bayesfluid.irt.model import build_graph
 from bayesfluid.irt.start import rough_fit
 from bayesfluid.irt.weighted import pack_thin
+from bayesfluid.plots.predictive import predict_answers
 from bayesfluid.responses import cells as cells_module
 from bayesfluid.responses.cells import Cells
 
@@ -87,9 +88,28 @@ def test_nothing_holds_a_float_for_every_cell():
     assert peak < 2 * table["trials"].size
 
 
-def test_a_thin_pool_calibrates_and_its_intervals_cover(tmp_path):
+@pytest.fixture(scope="module")
+def thin_pool():
     world = bf.simulate(400, 600, seed=1)
-    bank = bf.calibrate(thinned(world, 0.08), folds=2)
+    return world, bf.calibrate(thinned(world, 0.08), folds=2)
+
+
+def test_a_thin_pool_states_its_errors_for_the_whole_benchmark(thin_pool):
+    world, bank = thin_pool
+    stated = bf.expected_errors(bank).query("selection == 'random' and n_items == 25")
+    scores = world["correct"].values
+    samples = np.random.default_rng(0).permuted(scores, axis=1)[:, :25]
+    true = np.abs(samples.mean(axis=1) - scores.mean(axis=1)).mean()
+    assert stated["random_error"].item() == pytest.approx(true, rel=0.1)
+
+
+def test_true_curves_pass_the_check_of_predictions_with_few_answers_an_item(thin_pool):
+    predictions = predict_answers(thin_pool[1], None, regraded=False)
+    assert predictions.mean_gap() < 2 * predictions.noise()
+
+
+def test_a_thin_pool_calibrates_and_its_intervals_cover(thin_pool, tmp_path):
+    world, bank = thin_pool
     truth = world["true_latent"].values[:, 0]
     truth = (truth - truth.mean()) / truth.std()
     draws = bank.group("posterior")["ability"].values

@@ -21,10 +21,10 @@ class Fluid:
     draws: ClassVar[bool] = False
 
     def __init__(self, bank: ItemBank, ledger: Ledger, aim: Aim) -> None:
-        if bank.curves.slope.shape[1] > 1 or aim.target not in self.targets:
-            raise InputError(
-                "Fluid's rule needs a bank of one benchmark and one dimension, and aims at ability."
-            )
+        if bank.curves.slope.shape[1] > 1:
+            raise InputError("Fluid's rule needs a bank of one benchmark and one dimension.")
+        if aim.target not in self.targets:
+            raise InputError(f"Fluid's rule aims at ability, so its target cannot be {aim.target}.")
         self._bank = bank
         self._ledger = ledger
 
