@@ -11,6 +11,7 @@ from bayesfluid.arrays import Array
 from bayesfluid.bank.bank import ItemBank
 from bayesfluid.bank.parameters import LOW_CORRELATION, SMALL_POOL
 from bayesfluid.errors import InputError, some, warn
+from bayesfluid.irt.audience import find_audience
 from bayesfluid.responses.cells import Cells
 from bayesfluid.responses.ranges import ranges_of
 
@@ -20,6 +21,10 @@ THIN_LINK = 50  # Items that two blocks of models have in common.
 # Answers that one block gave to the other's items. With fewer, the gap between them has an sd over about 0.2 logits.
 FEW_CROSSING = 200
 CROSSING_SHARE = 0.05  # Of all answers. A table with more is small, but not in blocks.
+BY_LEVEL = (
+    "Weak and strong models were asked different items, as in adaptive tests. The bank can rank models, but it "
+    "extrapolates their accuracy on items of another level, so its intervals of accuracy may be too narrow."
+)
 
 
 def in_fixed_order(responses: xr.Dataset) -> xr.Dataset:
@@ -75,6 +80,14 @@ def describe_thin_link(responses: xr.Dataset) -> str | None:
     )
 
 
+def design_cautions(responses: xr.Dataset) -> list[str]:
+    """What the pattern of empty cells leaves in doubt, in sentences."""
+    cautions = [describe_thin_link(responses)]
+    if find_audience(Cells.of(responses)) is not None:
+        cautions.append(BY_LEVEL)
+    return [sentence for sentence in cautions if sentence]
+
+
 def _leads(cells: Cells) -> Array:
     """Each answer's score less its item's mean."""
     means = cells.sum_by_item(cells.scores.astype(float)) / cells.sum_by_item(cells.answered).clip(1)
@@ -97,8 +110,8 @@ def check_pool(responses: xr.Dataset) -> None:
             "text before its first '/': group them with an items table (--items)."
         )
     _check_connected(cells, responses["model"].to_numpy())
-    if thin_link := describe_thin_link(responses):
-        warn(thin_link)
+    for sentence in design_cautions(responses):
+        warn(sentence)
     if not _leads(cells).any():
         raise InputError("No item was answered differently by two models, so there is nothing to calibrate.")
     if len(unasked := responses["item"].to_numpy()[cells.sum_by_item(cells.answered) == 0]):

@@ -38,6 +38,8 @@ LATENT_SPREAD = (
     0.5  # The median sd of positions around what covariates predict, both between and within families.
 )
 
+# An adaptive test's syllabus follows from the answers, so it seems to predict a position better than it does.
+LEAST_SD_AROUND_SYLLABUS = 0.35
 LEAST_SLOPE_SD = 0.2  # In several dimensions. One on which items hardly differ would be a funnel.
 MOST_EXPLAINED = 0.9  # Of the intercepts' variance, by the slopes. Past that lies a ridge too thin for NUTS.
 INFORMATION_AN_ANSWER = 1 / 9  # Roughly, about a model's position. It sets how tightly the scale is pinned.
@@ -248,10 +250,8 @@ def _predicted_by_terms(design: Design, terms: xr.DataArray) -> Any:
     return mean
 
 
-def _predicted_by_syllabus(design: Design, syllabus: Array) -> Any:
-    _add_dimensions(dimension=np.arange(design.n_dimensions))
-    effect = pm.Normal("syllabus_effect", 0, EFFECT_SD["latent"], dims="dimension")
-    return _constant(design, syllabus[:, None]) * effect
+def _latent_sd() -> Any:
+    return pm.LogNormal("latent_sd", np.log(LATENT_SPREAD), SPREAD_LOG_SD, dims="dimension")
 
 
 def _latent_population(design: Design) -> tuple[Any, ...]:
@@ -260,12 +260,13 @@ def _latent_population(design: Design) -> tuple[Any, ...]:
     A formula takes the place of the syllabus, which would otherwise absorb the effects that were asked for.
     """
     if design.model_terms is not None:
-        mean = _predicted_by_terms(design, design.model_terms)
-    elif design.audience is not None:
-        mean = _predicted_by_syllabus(design, design.audience.syllabus)
-    else:
+        return _predicted_by_terms(design, design.model_terms), _latent_sd()
+    if design.audience is None:
         return ()
-    return mean, pm.LogNormal("latent_sd", np.log(LATENT_SPREAD), SPREAD_LOG_SD, dims="dimension")
+    _add_dimensions(dimension=np.arange(design.n_dimensions))
+    effect = pm.Normal("syllabus_effect", 0, EFFECT_SD["latent"], dims="dimension")
+    mean = _constant(design, design.audience.syllabus[:, None]) * effect
+    return mean, pt.sqrt(_latent_sd() ** 2 + LEAST_SD_AROUND_SYLLABUS**2)
 
 
 def _item_shifts(design: Design) -> tuple[Any, Any]:

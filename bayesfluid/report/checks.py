@@ -9,7 +9,7 @@ import pandas as pd
 from bayesfluid.analysis.mixing import LEAST_ESS, describe_unmixed
 from bayesfluid.bank.bank import ItemBank, convergence_advice
 from bayesfluid.bank.parameters import LOW_CORRELATION, SMALL_POOL
-from bayesfluid.calibration.pool import describe_thin_link
+from bayesfluid.calibration.pool import design_cautions
 from bayesfluid.errors import some
 from bayesfluid.measure.expected import expected_errors, no_better_than_random
 from bayesfluid.plots.predictive import Predictions
@@ -94,8 +94,10 @@ def _pool(bank: ItemBank) -> Iterator[Check]:
     families = len(set(bank.scoring["family"].to_numpy()))
     finding = f"The bank knows {count:,} models in {families:,} families."
     yield _check("Pool", count >= SMALL_POOL, finding, f"Calibrate on {SMALL_POOL} or more models.")
-    if "observed_data" in bank.groups and (thin_link := describe_thin_link(bank.responses)):
-        yield Check("Link", "caution", thin_link, "Have more models answer items of both blocks.")
+    if "observed_data" in bank.groups and (cautions := design_cautions(bank.responses)):
+        yield Check(
+            "Design", "caution", " ".join(cautions), "Have more models answer random items of all kinds."
+        )
     ability = pd.DataFrame(bank.curves.pool @ bank.curves.ability.T, columns=bank.benchmarks)
     accuracy = pd.DataFrame(bank.scoring["pool_accuracy"].to_numpy(), columns=bank.benchmarks)
     varied = accuracy.loc[:, (accuracy.count() > 2) & (accuracy.std() > 0)]

@@ -1,7 +1,5 @@
 """Tables in which each model answered only some of the items."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -22,8 +20,10 @@ def sorted_by_level():
 
 @pytest.fixture(scope="module")
 def sorted_bank(sorted_by_level):
-    with warnings.catch_warnings(action="ignore", category=bf.BayesfluidWarning):
-        return bf.calibrate(sorted_by_level[1], folds=0)
+    with pytest.warns(bf.BayesfluidWarning) as caught:
+        bank = bf.calibrate(sorted_by_level[1], folds=0)
+    assert any("were asked different items" in str(warning.message) for warning in caught)
+    return bank
 
 
 def test_models_that_answered_only_items_at_their_own_level_are_still_told_apart(
