@@ -265,7 +265,7 @@ def _latent_population(design: Design) -> tuple[Any, ...]:
         return ()
     _add_dimensions(dimension=np.arange(design.n_dimensions))
     effect = pm.Normal("syllabus_effect", 0, EFFECT_SD["latent"], dims="dimension")
-    mean = _constant(design, design.audience.syllabus[:, None]) * effect
+    mean = _constant(design, design.audience.syllabus)[:, None] * effect
     return mean, pt.sqrt(_latent_sd() ** 2 + LEAST_SD_AROUND_SYLLABUS**2)
 
 

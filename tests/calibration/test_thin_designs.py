@@ -6,6 +6,10 @@ import pytest
 import bayesfluid as bf
 from bayesfluid.calibration.pool import describe_thin_link
 from bayesfluid.irt.audience import find_audience
+from bayesfluid.irt.design import Design
+from bayesfluid.irt.interpreted import INTERPRETED
+from bayesfluid.irt.model import build_graph
+from bayesfluid.irt.start import rough_fit
 from bayesfluid.responses.cells import Cells
 
 
@@ -61,3 +65,14 @@ def test_blocks_that_few_models_bridge_are_named(sorted_by_level, n_bridges, is_
     asked[:n_bridges] = True
     sentence = describe_thin_link(world[["correct", "trials"]] * asked)
     assert (sentence or "").startswith(f"Only {75 * n_bridges} answers link") == is_thin
+
+
+def test_the_syllabus_has_an_effect_on_each_of_several_dimensions(sorted_by_level):
+    design = Design(sorted_by_level[1], 2)
+    model = build_graph(design, rough_fit(design).latent)
+    logp = model.compile_logp([model["raw_latent"]], mode=INTERPRETED)
+    point = model.initial_point()
+    at_effects = [
+        logp(point | {"syllabus_effect": np.array(effect)}) for effect in ([0.0, 0], [1.0, 0], [0.0, 1])
+    ]
+    assert len(set(map(float, at_effects))) == 3
