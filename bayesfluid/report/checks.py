@@ -1,6 +1,6 @@
 """Whether a bank can be trusted, and what to do if not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +9,6 @@ import pandas as pd
 from bayesfluid.analysis.mixing import LEAST_ESS, describe_unmixed
 from bayesfluid.bank.bank import ItemBank, convergence_advice
 from bayesfluid.bank.parameters import LOW_CORRELATION, SMALL_POOL
-from bayesfluid.calibration.pool import design_cautions
 from bayesfluid.errors import some
 from bayesfluid.measure.expected import expected_errors, no_better_than_random
 from bayesfluid.plots.predictive import Predictions
@@ -94,10 +93,6 @@ def _pool(bank: ItemBank) -> Iterator[Check]:
     families = len(set(bank.scoring["family"].to_numpy()))
     finding = f"The bank knows {count:,} models in {families:,} families."
     yield _check("Pool", count >= SMALL_POOL, finding, f"Calibrate on {SMALL_POOL} or more models.")
-    if "observed_data" in bank.groups and (cautions := design_cautions(bank.responses)):
-        yield Check(
-            "Design", "caution", " ".join(cautions), "Have more models answer random items of all kinds."
-        )
     ability = pd.DataFrame(bank.curves.pool @ bank.curves.ability.T, columns=bank.benchmarks)
     accuracy = pd.DataFrame(bank.scoring["pool_accuracy"].to_numpy(), columns=bank.benchmarks)
     varied = accuracy.loc[:, (accuracy.count() > 2) & (accuracy.std() > 0)]
@@ -127,9 +122,13 @@ def checks(
     audit: pd.DataFrame | None,
     scores: pd.DataFrame | None,
     predictions: Predictions | None = None,
+    cautions: Sequence[str] = (),
 ) -> list[Check]:
     """Every check that applies, worst first."""
     found = [_sampler(bank), *_own_model(bank), *_held_out(bank, prob), *_pool(bank)]
+    if cautions:
+        advice = "Have more models answer random items of all kinds."
+        found.append(Check("Design", "caution", " ".join(cautions), advice))
     if predictions is not None:
         found.append(_predictions(predictions))
     if audit is not None:

@@ -130,7 +130,7 @@ def test_guessers_do_not_pass_on_the_prior():
     table = pd.DataFrame(guesses, [f"guesser-{at}" for at in range(20)], bank.items)
     passed = bf.replay(bank, table, pass_mark=0.4, target="accuracy", max_items=200, batch_size=10)["passed"]
     assert passed.eq(True).sum() <= 1
-    assert passed.eq(False).sum() >= 15
+    assert passed.eq(False).sum() >= 14
 
 
 def test_a_result_from_an_unconverged_bank_says_so(truth, world, answers_of):

@@ -106,7 +106,7 @@ class Density:
             model.logp(), include=["canonicalize", "stabilize", "local_remove_check_parameter"]
         )
         packs = (v.owner.outputs for v in ancestors([logp]) if v.owner and isinstance(v.owner.op, Pack))
-        packed = next(packs, [])  # A thin table comes packed.
+        packed: list[Any] = next(packs, [])  # A thin table comes packed.
         given = [variable.type() for variable in packed]
         logp = graph_replace(logp, dict(zip(packed, given, strict=True)))
         logp = _with_quick_softplus(logp)
