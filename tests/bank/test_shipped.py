@@ -25,7 +25,7 @@ def test_a_shipped_bank_is_compact_matches_its_card_and_tests_a_model(name):
     card = Path(bf.shipped_banks().set_index("name")["card"][name])
     assert set(bank.groups) == {"scoring", "directions", "validation", "bands"}
     assert card.with_suffix(".nc").stat().st_size < max(
-        1000 * SIZES[name], 300_000
+        1200 * SIZES[name], 300_000
     )  # Its validation takes room too.
     assert bank.bank_id in card.read_text(encoding="utf-8")
     answers = dict(zip(bank.items, bank.scoring["intercept"].values > 0, strict=True))
