@@ -103,4 +103,5 @@ def choose_dimensions(
             f"{n_models:,} models and {n_items:,} items cannot support {wanted} dimensions. "
             f"The bank will have {most}."
         )
-    return replace(design, free=max(min(wanted, most), least))
+    free = max(min(wanted, most), least)
+    return design if free == design.free else replace(design, free=free)

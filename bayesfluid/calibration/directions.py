@@ -41,16 +41,18 @@ def _without_unshown(fit: Rough) -> Rough:
     )
 
 
+def allows_directions(design: Design) -> bool:
+    """Not where items were given by level, since a variational fit draws the levels together."""
+    return design.audience is None
+
+
 def fit_directions(
     responses: xr.Dataset,
     scoring: xr.Dataset,
     left_out: Array | None = None,
     item_terms: xr.DataArray | None = None,
 ) -> xr.Dataset | None:
-    """The `directions` group, without the models in the mask `left_out`. None if they cannot show any more.
-
-    There are none either where items were given by level, since a variational fit draws the levels together.
-    """
+    """The `directions` group, without the models in the mask `left_out`. None if they cannot show any more."""
     responses = _sample_of_models(responses, left_out)
     cells = Cells.of(responses)
     by_models = int(np.median(cells.sum_by_item(cells.answered))) // MODELS_A_DIMENSION + 1
@@ -61,9 +63,7 @@ def fit_directions(
     floors = None
     if "guessing" in scoring:
         floors = scoring["guessing"].sel(item=responses["item"].to_numpy()).to_numpy()
-    design = Design(responses, size, item_terms=item_terms, fitted_floors=floors)
-    if design.audience is not None:
-        return None
+    design = Design(responses, size, item_terms=item_terms, fitted_floors=floors, may_be_sorted=False)
     fit = _without_unshown(rough_fit(design))
     values = rough_variables(responses, fit, floors) | {
         "slope": fit.items[:, :-1],

@@ -14,7 +14,7 @@ from bayesfluid.bank.bank import ItemBank, use_bank
 from bayesfluid.bank.parameters import with_reported
 from bayesfluid.bank.scoring import Moments
 from bayesfluid.calibration.dimensions import choose_dimensions
-from bayesfluid.calibration.directions import fit_directions
+from bayesfluid.calibration.directions import allows_directions, fit_directions
 from bayesfluid.calibration.effects import with_effects
 from bayesfluid.calibration.formulas import Terms, read_formula
 from bayesfluid.calibration.from_draws import bank_from_draws, scoring_from_draws, scoring_from_moments
@@ -43,10 +43,11 @@ FITTED_KINDS = [kind for kind in KINDS if kind != "imported"]
 def _design(
     responses: xr.Dataset, kind: str, priors: Mapping[str, Any] | None, terms: Sequence[Terms | None]
 ) -> Design:
-    check_pool(responses)
     item_terms, model_terms = (None if own is None else own.columns for own in terms)
     kind = one_of("kind", kind, FITTED_KINDS)
-    return Design(responses, 1, kind, priors or {}, item_terms=item_terms, model_terms=model_terms)
+    design = Design(responses, 1, kind, priors or {}, item_terms=item_terms, model_terms=model_terms)
+    check_pool(design)
+    return design
 
 
 def _read_formulas(
@@ -134,7 +135,7 @@ def _fit_own_model(
 ) -> ItemBank:
     """The builder gets the models and items in the user's order, which its own arrays may follow."""
     responses = drop_silent_models(responses)
-    check_pool(responses)
+    check_pool(Design(responses, 1))
     bank = _sample_and_validate(responses, OwnSampler(builder, responses), diagnosed, settings, False, OWN)
     warn_of_unmixed(bank)
     return bank
@@ -156,7 +157,7 @@ def fit_bank(
     design = _design(ordered, kind, priors, terms)
     design = choose_dimensions(design, dimensions, settings.executor, settings.progressbar)
     # Whoever asks for dimensions, priors or one slope wants that model's accuracy too.
-    with_directions = dimensions == 1 and not design.priors and not design.rasch
+    with_directions = dimensions == 1 and not design.priors and not design.rasch and allows_directions(design)
     recorded = prior_settings(design.priors)
     bank = _sample_and_validate(responses, Sampler(design), _derive, settings, with_directions, recorded)
     return with_effects(bank, *terms)

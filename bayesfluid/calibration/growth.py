@@ -11,7 +11,7 @@ from bayesfluid.arrays import Array
 from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
 from bayesfluid.bank.inputs import Items, item_mask, on_bank
 from bayesfluid.bank.layout import read_for, with_bank_ids
-from bayesfluid.calibration.directions import fit_directions
+from bayesfluid.calibration.directions import allows_directions, fit_directions
 from bayesfluid.calibration.effects import with_new_items
 from bayesfluid.calibration.first import review
 from bayesfluid.calibration.linking import link
@@ -23,6 +23,7 @@ from bayesfluid.calibration.refit import recalibrate
 from bayesfluid.calibration.settings import Settings
 from bayesfluid.calibration.validation import update_validation
 from bayesfluid.errors import InputError, some, warn
+from bayesfluid.irt.design import Design
 from bayesfluid.responses.protocol import differences
 from bayesfluid.responses.ranges import ScoreRange
 from bayesfluid.responses.read import Source
@@ -164,7 +165,10 @@ def _with_new_directions(bank: ItemBank) -> ItemBank:
     for benchmark in bank.benchmarks:
         validation = update_validation(validation, benchmark, None)
     item_terms = bank.groups.get("covariates", xr.Dataset()).get("item_design")
-    directions = fit_directions(in_fixed_order(bank.responses), bank.scoring, item_terms=item_terms)
+    responses = in_fixed_order(bank.responses)
+    directions = None
+    if allows_directions(Design(responses, 1)):
+        directions = fit_directions(responses, bank.scoring, item_terms=item_terms)
     return ItemBank(bank.groups | {"directions": directions, "validation": validation})
 
 

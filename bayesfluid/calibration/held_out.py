@@ -20,7 +20,7 @@ from bayesfluid.measure.belief import Belief
 from bayesfluid.measure.measurement import Measurement
 from bayesfluid.measure.misfit import without_misfit
 from bayesfluid.measure.posterior import fit_posterior
-from bayesfluid.measure.targets import abilities, accuracies, item_weights
+from bayesfluid.measure.targets import abilities, accuracies, item_weights, with_overall
 from bayesfluid.measure.widening import SELECTIONS, TARGETS
 
 LENGTHS = (0, 5, 12, 25, 50, 100, 200)  # Items a benchmark. At 0, it is predicted from the others.
@@ -50,6 +50,11 @@ class Errors(NamedTuple):
 def _incautious_accuracy(weights: Array, now: Measurement) -> list[Belief]:
     """Held-out models are mostly healthy, so factors that were fitted to cautious sds would undo the caution."""
     return accuracies(now.for_accuracy, weights, cautious=False)
+
+
+def _unasked(sizes: Array) -> Array:
+    """The finite-population factor 1 - k / N, over (benchmark, length), for benchmarks of these `sizes`."""
+    return (1 - LENGTHS / sizes.clip(1)[:, None]).clip(0)
 
 
 class HeldOut:
@@ -129,11 +134,11 @@ class HeldOut:
         return found
 
     def _random_errors(self, weights: Array, scores: Array) -> Array:
-        """Of n random items of N, sqrt(2 / pi * variance * (N - n) / (n (N - 1))), over (scale, length)."""
+        """Of k random items of N, sqrt(2 / pi * variance * N / (N - 1) * (1 - k / N) / k), over (scale, length)."""
         weights = weights[self._tested]
-        sizes = np.count_nonzero(weights, axis=1)[:, None]
-        spread = (weights @ scores**2 - (weights @ scores) ** 2)[:, None].clip(0)
-        variance = spread * (sizes - LENGTHS).clip(0) / (np.maximum(LENGTHS, 1) * (sizes - 1).clip(1))
+        sizes = np.count_nonzero(weights, axis=1)
+        spread = (weights @ scores**2 - (weights @ scores) ** 2).clip(0) * sizes / (sizes - 1).clip(1)
+        variance = spread[:, None] * _unasked(sizes) / np.maximum(LENGTHS, 1)
         variance = np.vstack([variance, variance.mean(axis=0) / len(variance)])[: len(self._scales)]
         return np.sqrt(2 / np.pi * variance)
 
@@ -183,10 +188,9 @@ def _for_whole_benchmarks(errors: Errors, answered: Array, membership: Array) ->
 
     Its errors are scaled by sqrt((1 - k / N) / (1 - k / n)), which is exact for random items.
     """
-    sizes = np.array([membership.sum(axis=1), (membership & answered).sum(axis=1)]).clip(1)
-    unasked = (1 - LENGTHS / sizes[..., None]).clip(0)
-    with_overall = np.concatenate([unasked, unasked.mean(axis=1, keepdims=True)], axis=1)
-    of_all, of_own = with_overall[:, : len(errors.random_error)]
+    of_all, of_own = (
+        with_overall(_unasked(members.sum(axis=1))) for members in (membership, membership & answered)
+    )
     factor = np.sqrt(np.divide(of_all, of_own, out=np.ones_like(of_all), where=of_own > 0))
     return errors._replace(error=factor * errors.error, random_error=factor * errors.random_error)
 

@@ -84,7 +84,7 @@ def bank_from_trace(trace: Any, responses: Source) -> ItemBank:
     """See `ItemBank.from_trace`."""
     given = read_responses(responses)
     data = drop_silent_models(given)
-    check_pool(data)
+    check_pool(Design(data, 1))
     posterior = _draws(_posterior(trace), given, data)
     check_values(posterior)
     check_fit(posterior, data)

@@ -11,7 +11,7 @@ from bayesfluid.arrays import Array
 from bayesfluid.bank.bank import ItemBank
 from bayesfluid.bank.parameters import LOW_CORRELATION, SMALL_POOL
 from bayesfluid.errors import InputError, some, warn
-from bayesfluid.irt.audience import find_audience
+from bayesfluid.irt.design import Design
 from bayesfluid.responses.cells import Cells
 from bayesfluid.responses.ranges import ranges_of
 
@@ -54,9 +54,8 @@ def _check_connected(cells: Cells, models: Array) -> None:
         )
 
 
-def describe_thin_link(responses: xr.Dataset) -> str | None:
+def describe_thin_link(cells: Cells, models: Array) -> str | None:
     """A sentence, if the models fall into two blocks that few items or few answers join."""
-    cells = Cells.of(responses)
     n_answers = cells.sum_by_model(cells.answered).clip(1)
     if (n_answers == cells.shape[1]).mean() > 0.5:
         return None
@@ -73,17 +72,16 @@ def describe_thin_link(responses: xr.Dataset) -> str | None:
         link = f"{crossing.sum()} answers"
     else:
         return None
-    models = responses["model"].to_numpy()
     return (
         f"Only {link} link {some(models[side], 3)} with {some(models[~side], 3)}. "
         "Comparisons across these two blocks may be off by more than their intervals show."
     )
 
 
-def design_cautions(responses: xr.Dataset) -> list[str]:
+def design_cautions(design: Design) -> list[str]:
     """What the pattern of empty cells leaves in doubt, in sentences."""
-    cautions = [describe_thin_link(responses)]
-    if find_audience(Cells.of(responses)) is not None:
+    cautions = [describe_thin_link(design.cells, design.responses["model"].to_numpy())]
+    if design.audience is not None:
         cautions.append(BY_LEVEL)
     return [sentence for sentence in cautions if sentence]
 
@@ -94,10 +92,11 @@ def _leads(cells: Cells) -> Array:
     return (cells.scores - means.astype(cells.scores.dtype)[cells.item]) * cells.answered
 
 
-def check_pool(responses: xr.Dataset) -> None:
+def check_pool(design: Design) -> None:
     """Refuse responses that define no scale, and warn of those that define a weak one."""
+    responses = design.responses
     ranges_of(responses)  # Refuses a benchmark whose items' ranges differ.
-    cells = Cells.of(responses)
+    cells = design.cells
     n_models, n_items = cells.shape
     if n_models < SMALLEST_POOL or n_items < 2:
         raise InputError(
@@ -110,7 +109,7 @@ def check_pool(responses: xr.Dataset) -> None:
             "text before its first '/': group them with an items table (--items)."
         )
     _check_connected(cells, responses["model"].to_numpy())
-    for sentence in design_cautions(responses):
+    for sentence in design_cautions(design):
         warn(sentence)
     if not _leads(cells).any():
         raise InputError("No item was answered differently by two models, so there is nothing to calibrate.")

@@ -44,6 +44,7 @@ class Design:
     frozen: bool = False  # For users: PyMC's predictive sampling warns of values that could have changed.
     predictive: bool = False  # For users too: the answers are an observed variable over (model, item).
     fitted_floors: Array | None = None  # A 3PL's guessing rates (item,), once they have been sampled.
+    may_be_sorted: bool = True  # Whether to look for items that were given by level.
 
     @cached_property
     def cells(self) -> Cells:
@@ -149,7 +150,7 @@ class Design:
     @cached_property
     def audience(self) -> Audience | None:
         """Who was asked each item, if that tells of its difficulty. Carried positions need no such help."""
-        return find_audience(self.cells) if self.carried is None else None
+        return find_audience(self.cells) if self.may_be_sorted and self.carried is None else None
 
     def scaled_terms(self, terms: xr.DataArray) -> tuple[Array, Array]:
         """The covariates (row, term) of these items or models in their units, and the units (term,).

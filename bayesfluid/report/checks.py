@@ -1,6 +1,6 @@
 """Whether a bank can be trusted, and what to do if not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +9,9 @@ import pandas as pd
 from bayesfluid.analysis.mixing import LEAST_ESS, describe_unmixed
 from bayesfluid.bank.bank import ItemBank, convergence_advice
 from bayesfluid.bank.parameters import LOW_CORRELATION, SMALL_POOL
+from bayesfluid.calibration.pool import design_cautions
 from bayesfluid.errors import some
+from bayesfluid.irt.design import Design
 from bayesfluid.measure.expected import expected_errors, no_better_than_random
 from bayesfluid.plots.predictive import Predictions
 
@@ -107,6 +109,12 @@ def _pool(bank: ItemBank) -> Iterator[Check]:
         )
 
 
+def _design(bank: ItemBank) -> Iterator[Check]:
+    if "observed_data" in bank.groups and (cautions := design_cautions(Design(bank.responses, 1))):
+        advice = "Have more models answer random items of all kinds."
+        yield Check("Design", "caution", " ".join(cautions), advice)
+
+
 def _predictions(predictions: Predictions) -> Check:
     return _check(
         "Predictions",
@@ -122,13 +130,9 @@ def checks(
     audit: pd.DataFrame | None,
     scores: pd.DataFrame | None,
     predictions: Predictions | None = None,
-    cautions: Sequence[str] = (),
 ) -> list[Check]:
     """Every check that applies, worst first."""
-    found = [_sampler(bank), *_own_model(bank), *_held_out(bank, prob), *_pool(bank)]
-    if cautions:
-        advice = "Have more models answer random items of all kinds."
-        found.append(Check("Design", "caution", " ".join(cautions), advice))
+    found = [_sampler(bank), *_own_model(bank), *_held_out(bank, prob), *_pool(bank), *_design(bank)]
     if predictions is not None:
         found.append(_predictions(predictions))
     if audit is not None:

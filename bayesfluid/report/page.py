@@ -15,7 +15,6 @@ from bayesfluid.analysis.audit import audit
 from bayesfluid.arguments import check_prob
 from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
 from bayesfluid.bank.layout import read_for
-from bayesfluid.calibration.pool import design_cautions
 from bayesfluid.errors import BayesfluidWarning
 from bayesfluid.files import PathLike, check_writable, replacing
 from bayesfluid.measure.expected import expected_errors
@@ -96,8 +95,7 @@ def _contents(
     audited = audit(bank, data, items=items, regraded=regraded) if len(models) else None
     has_answers = data is not None or "observed_data" in bank.groups
     predictions = predict_answers(bank, data, regraded) if has_answers else None
-    cautions = design_cautions(bank.responses) if "observed_data" in bank.groups else []
-    found = checks(bank, prob, audited, scores, predictions, cautions)
+    found = checks(bank, prob, audited, scores, predictions)
     contents = {
         "checks": found,
         "headline": HEADLINES[found[0].status],

@@ -151,10 +151,10 @@ def test_blocks_that_share_no_item_are_refused_and_thin_links_warn(world):
     with pytest.raises(bf.InputError, match="2 blocks that share no item"):
         bf.calibrate(split(0))
     with pytest.warns(bf.BayesfluidWarning, match="Only 20 items link"):
-        check_pool(split(20))
-    check_pool(split(80))
+        check_pool(Design(split(20), 1))
+    check_pool(Design(split(80), 1))
     scattered = np.random.default_rng(0).random((160, 200)) < 0.1
-    check_pool(world.assign(correct=world["correct"] * scattered, trials=world["trials"] * scattered))
+    check_pool(Design(world[["correct", "trials"]] * scattered, 1))
 
 
 def test_an_ability_that_is_not_performance_warns(exact_bank, world):

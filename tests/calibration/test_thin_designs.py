@@ -63,7 +63,7 @@ def test_blocks_that_few_models_bridge_are_named(sorted_by_level, n_bridges, is_
     world, _ = sorted_by_level
     asked = (np.arange(60)[:, None] < 30) == (np.arange(150) < 75)
     asked[:n_bridges] = True
-    sentence = describe_thin_link(world[["correct", "trials"]] * asked)
+    sentence = describe_thin_link(Cells.of(world[["correct", "trials"]] * asked), world["model"].values)
     assert (sentence or "").startswith(f"Only {75 * n_bridges} answers link") == is_thin
 
 

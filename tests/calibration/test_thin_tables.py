@@ -80,8 +80,8 @@ def test_the_kernel_on_packed_cells_is_the_plain_formula(floor, most_weight):
 def test_nothing_holds_a_float_for_every_cell():
     table = thinned(bf.simulate(3000, 3000), 0.005)
     tracemalloc.start()
-    check_pool(table)
     design = Design(table, 1)
+    check_pool(design)
     build_graph(design, rough_fit(design).latent)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

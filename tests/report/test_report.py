@@ -4,6 +4,7 @@ import warnings
 from html.parser import HTMLParser
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -112,10 +113,14 @@ def test_each_check_can_pass_and_can_fail(bank):
     assert set(statuses(bank, scores).values()) == {"pass"}
     assert statuses(bank, scores.assign(ability=9.0))["Range"] == "caution"
     scoring, validation = bank.scoring, bank.groups["validation"]
+    answers = bank.groups["observed_data"]
+    in_two_blocks = (np.arange(60)[:, None] < 30) == (np.arange(answers.sizes["item"]) % 2 == 0)
+    in_two_blocks[:, 0] = True
     for name, groups in {
-        "Pool": {"scoring": scoring.isel(model=slice(10))},
+        "Pool": {"scoring": scoring.isel(model=slice(10)), "observed_data": None},
         "Meaning": {"scoring": scoring.assign(pool_accuracy=1 - scoring["pool_accuracy"])},
         "Savings": {"validation": validation.assign(error=10 * validation["error"])},
+        "Design": {"observed_data": answers * in_two_blocks},
         "Intervals": {"validation": None},
     }.items():
         assert statuses(bf.ItemBank(bank.groups | groups))[name] == "caution"
