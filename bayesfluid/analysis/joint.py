@@ -130,6 +130,18 @@ def _link_covariance(models: Sequence[Measurement], scale: int) -> Array:
     return scaled @ scaled.T
 
 
+def _shared_covariance(models: Sequence[Measurement], scale: int) -> Array:
+    """Of the errors in accuracy that come from extrapolated curves. They cancel between models of one level.
+
+    Their correlation is exp(-d^2 / 2), for abilities that lie d apart.
+    """
+    sd = np.array([now.belief("accuracy")[scale].external_sd for now in models])
+    if not sd.any():
+        return np.zeros((len(models), len(models)))
+    ability = np.array([now.belief("ability")[scale].mean for now in models])
+    return np.outer(sd, sd) * np.exp(-(np.subtract.outer(ability, ability) ** 2) / 2)
+
+
 def _influence(position: Position, quantity: str, scale: int, weights: Array) -> Array:
     """How much each item's residual adds to the error of an estimate, as a unit vector (item,).
 
@@ -227,7 +239,8 @@ def joint(models: Sequence[Measurement], quantity: str) -> list[Joint]:
     """
     curves = models[0].curves
     filled = _Filled.of(models, quantity)
-    found: list[Joint] = []
+    found = []
+    drawing: list[Array] = []
     for scale, weights in enumerate(item_weights(curves)):
         own = filled.take(weights > 0)
         influence = np.array(
@@ -238,12 +251,12 @@ def joint(models: Sequence[Measurement], quantity: str) -> list[Joint]:
 
         if quantity == "ability":
             external = _link_covariance(models, scale)
-        elif quantity == "accuracy":
-            external = np.zeros_like(correlation)
-        elif scale < len(curves.benchmarks):
-            external = own.drawing_covariance
         else:
-            external = np.mean([benchmark.external for benchmark in found], axis=0) / len(found)
+            external = _shared_covariance(models, scale)
+        if quantity == "expected_accuracy":
+            is_overall = scale == len(curves.benchmarks)
+            drawing.append(np.mean(drawing, axis=0) / len(drawing) if is_overall else own.drawing_covariance)
+            external += drawing[-1]
 
         beliefs = [now.belief(quantity)[scale] for now in models]
         widenings = [now.widening(quantity, scale) for now in models]

@@ -85,6 +85,8 @@ class Curves(Catalogue):
     n_models : list
         By benchmark, how many models answered its median item. It is 0 for imported parameters.
     link : LinkError or None
+    shared_error : (item,)
+        The sd of an error in each predicted score that all items share, so that it does not average out.
     fractional : bool
         Whether the pool gave graded scores or repeated trials.
     """
@@ -97,6 +99,7 @@ class Curves(Catalogue):
         self.dimensions = scoring.sizes["dimension"]
         self.n_models = [int(np.median(scoring["n_models"].to_numpy()[items])) for items in self.members]
         self.link = LinkError(*scoring["link_error"].to_numpy().T) if "link_error" in scoring else None
+        self.shared_error = np.asarray(scoring.get("shared_error", np.zeros(len(self.ids))), float)
 
         offset_sd = scoring["offset_sd"].to_numpy()
         offsets = np.diag(offset_sd)[:, offset_sd > 0]

@@ -46,6 +46,7 @@ VARIABLES = {
     "n_models": Variable(("item",), "i4"),
     "rekeyed": Variable(("item",), "bool"),
     "link_error": Variable(("item", "link"), "f4", default=0.0),  # The columns of `LinkError`.
+    "shared_error": Variable(("item",), "f4", default=0.0, bounds=(0, 1)),  # An sd of the predicted score.
     "dispersion": Variable(("item",), "f4", default=RIGHT_OR_WRONG["dispersion"], bounds=(1e-4, 1)),
     "dependence": Variable(("item",), "f4", default=RIGHT_OR_WRONG["dependence"], bounds=(0, 1)),
     "usual_trials": Variable(("item",), "f4", default=1.0, bounds=(1, np.inf)),  # The pool's mean.
@@ -71,7 +72,7 @@ INNER = ("raw_slope", "raw_latent", "standard_slope", "standard_guessing", "late
 REPORTED = ("ability", "discrimination")  # The bank adds these, so a user's own get a prefix.
 
 # A reader of format 1 would pass over these, and give wrong numbers.
-NEW_IN_FORMAT_2 = ("dispersion", "guessing", "score_low")
+NEW_IN_FORMAT_2 = ("dispersion", "guessing", "score_low", "shared_error")
 
 
 class LinkError(NamedTuple):

@@ -83,9 +83,7 @@ def _groups(
 ) -> dict[str, xr.Dataset | None]:
     """What a test needs of the bank, or of one of its folds."""
     responses = fit.design.responses
-    scoring = scoring_from_moments(
-        responses, fit.design.kind, fit.positions, items, fit.design.floors, left_out
-    )
+    scoring = scoring_from_moments(fit.design, fit.positions, items, left_out)
     return {
         "scoring": scoring,
         "directions": fit_directions(responses, scoring, left_out, fit.design.item_terms)
@@ -98,7 +96,7 @@ def _derive(design: Design, posterior: xr.Dataset) -> xr.Dataset:
     """Add ability and discrimination. In one dimension they are `latent` and `slope`, and need no second check."""
     if design.positive:
         return posterior
-    return with_reported(posterior, scoring_from_draws(design.responses, design.kind, posterior))
+    return with_reported(posterior, scoring_from_draws(design, posterior))
 
 
 def _sample_and_validate(

@@ -6,7 +6,6 @@ from importlib.metadata import version
 from typing import Any, cast
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayesfluid.arrays import Array
@@ -22,6 +21,9 @@ from bayesfluid.irt.prior import split_statistics
 OFFSET_SD_WITH_DIMENSION = 0.3
 # Also of a linked benchmark: a few linking models cannot show how far others depart.
 OFFSET_SD_WITHOUT_DIMENSION = 0.5
+# Where items were given by level, a curve is extrapolated to the other levels, and no held-out answer can check it.
+# This is the sd of the error in its predicted score, if the item's audience was all of one level.
+SHARED_ERROR = 0.08
 
 
 def _offset_sd(n_benchmarks: int, n_dimensions: int) -> float:
@@ -31,29 +33,23 @@ def _offset_sd(n_benchmarks: int, n_dimensions: int) -> float:
 
 
 def scoring_from_moments(
-    responses: xr.Dataset,
-    kind: str,
-    pool: Moments,
-    items: Moments,
-    floors: Array | None = None,
-    left_out: Array | None = None,
+    design: Design, pool: Moments, items: Moments, left_out: Array | None = None
 ) -> xr.Dataset:
-    """The `scoring` group. Models and items are in the order of `responses`. `left_out` masks a fold's models."""
-    n_benchmarks = len(pd.unique(responses["benchmark"].to_numpy()))
+    """The `scoring` group. Models and items are in the design's order. `left_out` masks a fold's models."""
+    n_benchmarks = len(design.benchmark_names)
     n_dimensions = pool.mean.shape[1]
     offset_sd = np.full(n_benchmarks, _offset_sd(n_benchmarks, n_dimensions))
-    of_kind = kind_variables(responses, pool, items, floors, left_out)
-    scoring = make_scoring(responses, items, pool, of_kind, offset_sd=offset_sd)
+    of_kind = kind_variables(design.responses, pool, items, design.floors, left_out)
+    of_design = {} if design.audience is None else {"shared_error": SHARED_ERROR * design.audience.unseen}
+    scoring = make_scoring(design.responses, items, pool, of_kind, offset_sd=offset_sd, **of_design)
     if n_dimensions > n_benchmarks:
         scoring = scoring.assign_attrs(ability="marginal")
-    return identified(scoring, kind=kind)
+    return identified(scoring, kind=design.kind)
 
 
-def scoring_from_draws(responses: xr.Dataset, kind: str, posterior: xr.Dataset) -> xr.Dataset:
-    floors = Design(responses, 1, kind).with_floors_of(posterior).floors
-    return scoring_from_moments(
-        responses, kind, moments(posterior["latent"].to_numpy()), item_moments(posterior), floors
-    )
+def scoring_from_draws(design: Design, posterior: xr.Dataset) -> xr.Dataset:
+    positions = moments(posterior["latent"].to_numpy())
+    return scoring_from_moments(design.with_floors_of(posterior), positions, item_moments(posterior))
 
 
 def observed_data(responses: xr.Dataset) -> xr.Dataset:

@@ -29,7 +29,7 @@ def diagnosed(design: Design, posterior: xr.Dataset) -> xr.Dataset:
     draws = posterior[list(DRAWS)]
     if design.positive:
         return draws
-    return with_reported(draws, scoring_from_draws(design.responses, design.kind, draws))
+    return with_reported(draws, scoring_from_draws(design, draws))
 
 
 def warn_of_unmixed(bank: ItemBank) -> None:
@@ -93,7 +93,7 @@ def bank_from_trace(trace: Any, responses: Source) -> ItemBank:
     design = Design(data, posterior.sizes["dimension"])
     stats = _statistics(trace, posterior)
     fit = Fit(posterior, stats, diagnose(diagnosed(design, posterior), stats))
-    groups: dict[str, xr.Dataset | None] = {"scoring": scoring_from_draws(data, design.kind, posterior)}
+    groups: dict[str, xr.Dataset | None] = {"scoring": scoring_from_draws(design, posterior)}
     prior = _group(trace, "prior")
     if prior is not None and set(DRAWS) <= set(prior):
         groups["prior"] = standardise_prior(_draws(prior, given, data))

@@ -23,7 +23,8 @@ FEW_CROSSING = 200
 CROSSING_SHARE = 0.05  # Of all answers. A table with more is small, but not in blocks.
 BY_LEVEL = (
     "Weak and strong models were asked different items, as in adaptive tests. The bank can rank models, but it "
-    "extrapolates their accuracy on items of another level, so its intervals of accuracy may be too narrow."
+    "extrapolates their accuracy on items of another level. Its intervals of accuracy are widened for that, "
+    "and can still miss."
 )
 
 

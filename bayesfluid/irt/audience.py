@@ -7,6 +7,9 @@ item's *audience*, the mean ability of the models that answered it, becomes a co
 One population of models does the same harm: it expects those that were asked easy items to be as able as the rest.
 So a model's *syllabus*, the mean audience of its items, becomes a covariate of its position. With both, only shared
 items and models say how far apart the levels lie.
+
+An adaptive test asks its sharpest items of many models. It asks others rarely, and often far from their level, to look
+for misfit. So an item's *popularity* bears on its slope, and on how much its audience tells of it.
 """
 
 from typing import NamedTuple
@@ -22,17 +25,26 @@ STEPS = 60
 # Audiences count if their variance exceeds so many times what chance gives, by this share of the pool's.
 TIMES_CHANCE = 1.5
 LEAST_VARIANCE = 0.05
+INTERCEPT_TERMS = ("audience", "popularity", "audience:popularity")
 
 
 class Audience(NamedTuple):
     """Each model's rough `ability`, in sd of the pool, each item's audience `of_item`, and each model's `syllabus`.
 
-    All three are centred.
+    `popularity` is half the log of an item's number of answers. All four are centred. `unseen` is the share of the
+    pool's variance in ability that an item's audience lacks: 1 if one model answered it, and 0 if all did.
     """
 
     ability: Array
     of_item: Array
     syllabus: Array
+    popularity: Array
+    unseen: Array
+
+    @property
+    def intercept_terms(self) -> Array:
+        """The values of `INTERCEPT_TERMS`, over (item, term)."""
+        return np.column_stack([self.of_item, self.popularity, self.of_item * self.popularity])
 
 
 def _rasch_abilities(models: Array, items: Array, scores: Array, shape: tuple[int, ...]) -> Array:
@@ -64,7 +76,11 @@ def find_audience(cells: Cells) -> Audience | None:
     by_chance = ((1 - shares) / counts)[answered].mean()
     if of_item[answered].var() < TIMES_CHANCE * by_chance + LEAST_VARIANCE:
         return None
+    spread = np.bincount(items, (ability[models] - of_item[items]) ** 2, len(shares)) / counts
+    popularity = np.log(counts) / 2
     of_item = np.where(answered, of_item - of_item[answered].mean(), 0)
     n_answers = np.bincount(models, minlength=len(ability)).clip(1)
     syllabus = np.bincount(models, of_item[items], len(ability)) / n_answers
-    return Audience(ability, of_item, syllabus - syllabus.mean())
+    return Audience(
+        ability, of_item, syllabus - syllabus.mean(), popularity - popularity.mean(), (1 - spread).clip(0)
+    )

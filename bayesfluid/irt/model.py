@@ -17,6 +17,7 @@ from pymc.distributions.shape_utils import change_dist_size
 from bayesfluid.arrays import Array
 from bayesfluid.bank.scoring import Moments
 from bayesfluid.errors import InputError, some
+from bayesfluid.irt.audience import INTERCEPT_TERMS, Audience
 from bayesfluid.irt.design import Design
 from bayesfluid.irt.observe import add_answers, add_labels
 from bayesfluid.irt.positive import add_cut_slopes, squashed
@@ -40,6 +41,7 @@ LATENT_SPREAD = (
 
 # An adaptive test's syllabus follows from the answers, so it seems to predict a position better than it does.
 LEAST_SD_AROUND_SYLLABUS = 0.35
+POPULARITY_EFFECT_SD = 1.0
 LEAST_SLOPE_SD = 0.2  # In several dimensions. One on which items hardly differ would be a funnel.
 MOST_EXPLAINED = 0.9  # Of the intercepts' variance, by the slopes. Past that lies a ridge too thin for NUTS.
 INFORMATION_AN_ANSWER = 1 / 9  # Roughly, about a model's position. It sets how tightly the scale is pinned.
@@ -112,6 +114,17 @@ def _slopes(design: Design, mean: Any) -> tuple[Any, Any]:
     return _add_slope(design, mean + sd * standard), standard
 
 
+def _audience_shifts(design: Design, audience: Audience) -> tuple[Any, Any]:
+    """What a sorted design adds to the prior means of the slopes (item, dimension) and the intercepts (item,)."""
+    _add_dimensions(audience_term=np.array(INTERCEPT_TERMS))
+    on_intercept = pm.Normal("audience_effect", 0, EFFECT_SD["intercept"], dims="audience_term")
+    intercept_shift = pt.dot(_constant(design, audience.intercept_terms), on_intercept)
+    if design.rasch:
+        return 0.0, intercept_shift
+    on_slope = pm.Normal("popularity_effect", 0, POPULARITY_EFFECT_SD, dims="dimension")
+    return _constant(design, audience.popularity)[:, None] * on_slope, intercept_shift
+
+
 def add_items(design: Design, slope_shift: Any = None, intercept_shift: Any = None) -> tuple[Any, Any]:
     """Slopes (item, dimension) and intercepts (item,), each benchmark's from its own normal population.
 
@@ -131,8 +144,9 @@ def add_items(design: Design, slope_shift: Any = None, intercept_shift: Any = No
     if intercept_shift is not None:
         location += intercept_shift
     if design.audience is not None:
-        effect = pm.Normal("audience_effect", 0, EFFECT_SD["intercept"])
-        location += effect * _constant(design, design.audience.of_item)
+        on_slope, on_intercept = _audience_shifts(design, design.audience)
+        slope_mean += on_slope
+        location += on_intercept
     scale = _hyperparameter(
         design, "intercept_sd", pm.LogNormal.dist(np.log(INTERCEPT_SPREAD), SPREAD_LOG_SD)
     )

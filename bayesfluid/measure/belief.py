@@ -23,7 +23,8 @@ class Belief(NamedTuple):
     which keeps it within its bounds, and it moves in multiples of `step`.
 
     `sd` is the error that widening corrects. `external_sd` is an error that held-out models cannot show, so
-    it is never widened: that of drawing the benchmark's items, or of linking them to the scale.
+    it is never widened: that of drawing the benchmark's items, of linking them to the scale, or of extrapolating
+    their curves.
 
     A design-based accuracy has `quantiles` instead: a row of normal scores, and a row of its values there.
     """

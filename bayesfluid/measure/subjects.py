@@ -7,6 +7,7 @@ A model may be better or worse at a subject than its position predicts, by a *sh
 The spread is shared by a benchmark's subjects, and learnt from them. Both are summed over on a grid.
 """
 
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
@@ -92,7 +93,9 @@ def subject_beliefs(now: Measurement, subjects: list[Subject]) -> list[Belief]:
         strict=True,
     )
     return [
-        belief._replace(mean=round(belief.known + rest, DIGITS), external_sd=spread, step=step)
+        belief._replace(
+            mean=round(belief.known + rest, DIGITS), external_sd=hypot(spread, belief.external_sd), step=step
+        )
         for belief, rest, spread, step in rows
     ]
 

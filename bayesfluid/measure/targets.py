@@ -81,7 +81,8 @@ def accuracies(position: Position, weights: Array, cautious: bool = True) -> lis
 
     step = score_steps(position, weights)
     step[len(curves.benchmarks) :] = 0  # Overall accuracy mixes steps of several sizes.
-    columns = np.column_stack([(known + mean).round(DIGITS), sd, known, unseen.sum(axis=1), step])
+    shared = unseen @ curves.shared_error
+    columns = np.column_stack([(known + mean).round(DIGITS), sd, known, unseen.sum(axis=1), step, shared])
     return [Belief(*row) for row in columns.tolist()]
 
 
@@ -123,9 +124,10 @@ def expected_accuracies(position: Position, accuracy: list[Belief]) -> list[Beli
     if len(found) == 1:
         return found
     mean = float(np.mean([belief.mean for belief in found]))
-    drawing_sd = float(np.linalg.norm([belief.external_sd for belief in found])) / len(found)
+    drawing = sum(new.external_sd**2 - own.external_sd**2 for new, own in zip(found, accuracy, strict=False))
     overall = accuracy[-1]
-    return [*found, Belief(mean, overall.sd, rest=1.0, external_sd=drawing_sd, quantiles=overall.quantiles)]
+    external_sd = (drawing / len(found) ** 2 + overall.external_sd**2) ** 0.5
+    return [*found, Belief(mean, overall.sd, rest=1.0, external_sd=external_sd, quantiles=overall.quantiles)]
 
 
 def least_ability_sd(position: Position, scale: int, remaining: Array) -> float:

@@ -38,7 +38,7 @@ def test_models_that_answered_only_items_at_their_own_level_are_still_told_apart
     truth = (truth - truth.mean()) / truth.std()
     draws = sorted_bank.trace["posterior"]["latent"].values[..., 0]
     lower, upper = np.quantile(draws, [0.05, 0.95], axis=(0, 1))
-    assert np.corrcoef(draws.mean(axis=(0, 1)), truth)[0, 1] > 0.93
+    assert np.corrcoef(draws.mean(axis=(0, 1)), truth)[0, 1] > 0.96
     assert ((lower <= truth) & (truth <= upper)).mean() >= 0.8
 
 
@@ -55,7 +55,57 @@ def test_their_accuracies_on_the_whole_benchmark_are_not_drawn_together(sorted_b
     truth = world["correct"].mean("item").values
     found = bf.score(sorted_bank, thin)
     assert np.polyfit(truth, found["accuracy"], 1)[0] == pytest.approx(1, abs=0.2)
-    assert ((found["accuracy_lower"] <= truth) & (truth <= found["accuracy_upper"])).mean() >= 0.75
+    assert ((found["accuracy_lower"] <= truth) & (truth <= found["accuracy_upper"])).mean() >= 0.87
+
+
+def without_shared_error(bank):
+    return bf.ItemBank({"scoring": bank.scoring.drop_vars("shared_error")})
+
+
+@pytest.mark.filterwarnings("ignore::bayesfluid.BayesfluidWarning")
+def test_their_intervals_hold_although_the_unasked_items_could_be_guessed(sorted_by_level, sorted_bank):
+    """As on a benchmark with ten options, whose floor no model met on the items of its own level."""
+    world, thin = sorted_by_level
+    difficulty = (-world["true_intercept"] / world["true_slope"][:, 0]).values
+    is_too_hard = (thin["trials"].values == 0) & (difficulty > world["true_latent"].values)
+    guessed = is_too_hard & (np.random.default_rng(0).random(is_too_hard.shape) < 0.1)
+    truth = np.maximum(world["correct"].values, guessed).mean(axis=1)
+
+    def coverage(bank):
+        found = bf.score(bank, thin)
+        return ((found["accuracy_lower"] <= truth) & (truth <= found["accuracy_upper"])).mean()
+
+    assert coverage(sorted_bank) >= 0.87
+    assert coverage(without_shared_error(sorted_bank)) < 0.7
+
+
+@pytest.mark.filterwarnings("ignore::bayesfluid.BayesfluidWarning")
+def test_the_shared_error_is_stored_and_cancels_between_models_of_one_level(
+    sorted_by_level, sorted_bank, tmp_path
+):
+    sorted_bank.save(tmp_path / "bank.nc", compact=True)
+    stored = bf.load_bank(tmp_path / "bank.nc")
+    assert stored.scoring.format_version == 2
+    _, thin = sorted_by_level
+    by_ability = bf.score(stored, thin)["ability"].argsort().to_numpy()
+
+    def widening(pair):
+        models = thin.isel(model=by_ability[pair])
+        found = [bf.compare(bank, models, on="accuracy") for bank in (stored, without_shared_error(stored))]
+        wide, narrow = ((each["difference_upper"] - each["difference_lower"]).item() for each in found)
+        return wide / narrow
+
+    assert widening([30, 31]) == pytest.approx(1, abs=0.05)
+    assert widening([5, 55]) > 1.3
+
+
+def test_an_item_that_all_answered_has_seen_every_level_and_one_with_a_single_answer_none(sorted_by_level):
+    world, thin = sorted_by_level
+    asked = thin["trials"].values.copy()
+    asked[:, 0] = 1
+    asked[:, 1] = np.arange(60) == 7
+    audience = find_audience(Cells.of(world[["correct", "trials"]] * asked))
+    assert audience.unseen[:2] == pytest.approx([0, 1], abs=1e-9)
 
 
 @pytest.mark.parametrize(("n_bridges", "is_thin"), [(1, True), (2, True), (10, False)])
