@@ -1,6 +1,7 @@
 """Calibrate on each pool with no flags, and measure error and coverage on the new models."""
 
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,9 @@ def measure(name: str) -> pd.DataFrame:
         rows[f"over {label}"] = found["accuracy"] - score
         rows[f"width accuracy {label}"] = found["accuracy_upper"] - found["accuracy_lower"]
         rows[f"accuracy {label}"] = common.holds(found, score)
+    untold = bf.replay(bank, new, max_items=100, batch_size=BATCH)  # By default, a test aims at ability.
+    rows["error by default"] = (untold["accuracy"] - score).abs()
+    rows["accuracy by default"] = common.holds(untold, score)
     rows["error 400"] = (bf.replay(bank, new, target="accuracy", **LONG)["accuracy"] - score).abs()
     # Ability is tested on the even items and checked against the odd ones, counting both variances.
     other = bf.score(bank, new.isel(item=slice(1, None, 2)))
@@ -90,7 +94,7 @@ def main() -> None:
     for name, mean in means.items():
         errors[name] = {
             key: with_error(mean[key], 100)
-            for key in ("error 25", "error 100", "error 400", "random", "random 300")
+            for key in ("error 25", "error 100", "error 400", "error by default", "random", "random 300")
         }
         errors[name] |= {"fluid": with_error(mean["fluid"], 100)} if "fluid" in mean else {}
         errors[name] |= {
@@ -98,15 +102,14 @@ def main() -> None:
             "most over": f"{100 * models[name]['over 100'].max():.1f}",
         }
     common.table("Error of accuracy, in points", pd.DataFrame(errors).T)
-    for rival in ("random", "fluid"):
-        ratio = sum(means[name]["error 100"] / means[name][rival] for name in common.FIVE) / len(common.FIVE)
-        print(
-            f"Mean ratio to {rival} at 100 items, on {', '.join(common.FIVE)}: {with_error(ratio, digits=3)}"
-        )
+    for ours, rival in product(("error 100", "error by default"), ("random", "fluid")):
+        ratio = sum(means[name][ours] / means[name][rival] for name in common.FIVE) / len(common.FIVE)
+        print(f"Mean of {ours} over {rival}, on {', '.join(common.FIVE)}: {with_error(ratio, digits=3)}")
 
     means["pooled"] = sum(len(models[name]) * means[name] for name in models) / sum(map(len, models.values()))
     keys = [f"{target} {label}" for target, rules in RULES.items() for label in rules]
-    coverage = {name: {key: with_error(mean[key], 100, 0) for key in keys} for name, mean in means.items()}
+    covered = [*keys, "accuracy by default"]
+    coverage = {name: {key: with_error(mean[key], 100, 0) for key in covered} for name, mean in means.items()}
     common.table("Coverage of 90% intervals, in percent", pd.DataFrame(coverage).T)
     sizes = [f"width {key}" for key in keys] + ["wilson", "n accuracy width", "n ability width"]
     common.table(
