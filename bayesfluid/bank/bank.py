@@ -237,7 +237,10 @@ def load_bank(path: PathLike, *, compact: bool = False) -> ItemBank:
             "This needs a bank. Only gate, compare, leaderboard, pass-at-k and run --baseline work with none."
         )
     if name not in shipped:
-        raise InputError(f"There is no bank file {path}. The shipped banks are {some(shipped_paths())}.")
+        offered = shipped if "@" in name else shipped_paths()
+        raise InputError(
+            f"There is no bank file {path}. The shipped banks are {some(offered, len(offered))}."
+        )
     groups = read_groups(shipped[name], names, path)
     return ItemBank(groups | {"scoring": groups["scoring"].assign_attrs(protocol=shipped_protocol(name))})
 

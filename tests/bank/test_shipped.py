@@ -48,3 +48,9 @@ def test_a_test_that_was_begun_on_an_earlier_shipped_bank_resumes_by_its_name(ea
     assert resumed.result().to_dict() == test.result().to_dict()
     with pytest.raises(bf.InputError, match="was begun with the bank"):
         bf.AdaptiveTest.resume("mmlu_pro", tmp_path / "test.json")
+
+
+def test_a_mistyped_id_is_answered_with_those_that_load():
+    with pytest.raises(bf.InputError) as caught:
+        bf.load_bank("gsm8k@70a6")
+    assert all(name in str(caught.value) for name in earlier_paths())
