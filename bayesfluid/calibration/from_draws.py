@@ -32,6 +32,11 @@ def _offset_sd(n_benchmarks: int, n_dimensions: int) -> float:
     return OFFSET_SD_WITH_DIMENSION if n_dimensions >= n_benchmarks else OFFSET_SD_WITHOUT_DIMENSION
 
 
+def design_variables(design: Design) -> dict[str, Array]:
+    """What a `scoring` group holds of who was asked each item."""
+    return {} if design.audience is None else {"shared_error": SHARED_ERROR * design.audience.unseen}
+
+
 def scoring_from_moments(
     design: Design, pool: Moments, items: Moments, left_out: Array | None = None
 ) -> xr.Dataset:
@@ -40,8 +45,9 @@ def scoring_from_moments(
     n_dimensions = pool.mean.shape[1]
     offset_sd = np.full(n_benchmarks, _offset_sd(n_benchmarks, n_dimensions))
     of_kind = kind_variables(design.responses, pool, items, design.floors, left_out)
-    of_design = {} if design.audience is None else {"shared_error": SHARED_ERROR * design.audience.unseen}
-    scoring = make_scoring(design.responses, items, pool, of_kind, offset_sd=offset_sd, **of_design)
+    scoring = make_scoring(
+        design.responses, items, pool, of_kind, offset_sd=offset_sd, **design_variables(design)
+    )
     if n_dimensions > n_benchmarks:
         scoring = scoring.assign_attrs(ability="marginal")
     return identified(scoring, kind=design.kind)

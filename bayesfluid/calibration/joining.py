@@ -10,7 +10,7 @@ from bayesfluid.arrays import Array
 from bayesfluid.bank.scatter import kind_variables
 from bayesfluid.bank.schema import SAMPLE, LinkError, add_dimensions, add_scales, logit_draws, put_items
 from bayesfluid.bank.scoring import Moments, identified, make_scoring, moments
-from bayesfluid.calibration.from_draws import OFFSET_SD_WITHOUT_DIMENSION
+from bayesfluid.calibration.from_draws import OFFSET_SD_WITHOUT_DIMENSION, design_variables
 from bayesfluid.irt.design import Design
 
 # Added to the linking models' sum of squares, so that a stretch is defined for any of them.
@@ -62,6 +62,7 @@ class Link:
             ),
             offset_sd=[OFFSET_SD_WITHOUT_DIMENSION],
             link_error=np.tile(self._link_error(posterior), (len(items.mean), 1)),
+            **design_variables(self.design),
         )
 
     def scoring(self, posterior: xr.Dataset, items: Moments) -> xr.Dataset:

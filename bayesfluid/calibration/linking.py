@@ -21,7 +21,7 @@ from bayesfluid.bank.scoring import Moments, identified
 from bayesfluid.calibration.dimensions import ITEMS_A_DIMENSION, MODELS_A_CHOSEN_DIMENSION, most_dimensions
 from bayesfluid.calibration.effects import known_shifts
 from bayesfluid.calibration.joining import Link, resample_like
-from bayesfluid.calibration.pool import THIN_LINK, in_fixed_order
+from bayesfluid.calibration.pool import BY_LEVEL, THIN_LINK, in_fixed_order
 from bayesfluid.calibration.positions import in_pool, main_direction, place_models, placing_error
 from bayesfluid.calibration.settings import Settings
 from bayesfluid.calibration.validation import WholeFit, can_validate, cross_validate, update_validation
@@ -122,6 +122,8 @@ def plan_link(bank: ItemBank, answers: xr.Dataset, held: xr.Dataset, priors: Map
     kind = "3pl" if "guessing" in bank.scoring else bank.scoring.kind
     design = Design(answers, n_new, kind, _priors(bank, benchmark, n_items, priors), carried)
     design = replace(design, item_shifts=known_shifts(bank, answers["item"]))
+    if design.audience is not None:
+        warn(BY_LEVEL)
     return Link(bank.scoring, design, basis, placing_error(bank, held, positions, basis[0]))
 
 

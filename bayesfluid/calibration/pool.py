@@ -22,9 +22,9 @@ THIN_LINK = 50  # Items that two blocks of models have in common.
 FEW_CROSSING = 200
 CROSSING_SHARE = 0.05  # Of all answers. A table with more is small, but not in blocks.
 BY_LEVEL = (
-    "Weak and strong models were asked different items, as in adaptive tests. The bank can rank models, but it "
-    "extrapolates their accuracy on items of another level. Its intervals of accuracy are widened for that, "
-    "and can still miss."
+    "Weak and strong models were asked different items, as in adaptive tests, so the bank extrapolates their "
+    "accuracy on items of another level. Its intervals of accuracy are widened for that, and can still miss. "
+    "Cross-validation sees only the items that each model was asked, so the errors that it reports are too low."
 )
 
 

@@ -59,8 +59,11 @@ def _rasch_abilities(models: Array, items: Array, scores: Array, shape: tuple[in
     return sides[0][1]
 
 
-def find_audience(cells: Cells) -> Audience | None:
-    """None if the items' audiences differ little more than random ones would, as in a table that is nearly full."""
+def find_audience(cells: Cells, ability: Array | None = None) -> Audience | None:
+    """None if the items' audiences differ little more than random ones would, as in a table that is nearly full.
+
+    `ability` (model,) is given where other items have already placed the models.
+    """
     # An audience of a share s of the pool has a squared mean of at most (1 - s) / s.
     shares = cells.sum_by_item(cells.answered) / cells.shape[0]
     answered = shares > 0
@@ -68,7 +71,8 @@ def find_audience(cells: Cells) -> Audience | None:
         return None
     values = np.broadcast_arrays(cells.model, cells.item, cells.scores)
     models, items, scores = (value[cells.answered] for value in values)
-    ability = _rasch_abilities(models, items, scores, cells.shape)
+    if ability is None:
+        ability = _rasch_abilities(models, items, scores, cells.shape)
     ability = (ability - ability.mean()) / max(ability.std(), 1e-9)
 
     counts = np.bincount(items, minlength=len(shares)).clip(1)

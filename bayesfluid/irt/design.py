@@ -149,8 +149,10 @@ class Design:
 
     @cached_property
     def audience(self) -> Audience | None:
-        """Who was asked each item, if that tells of its difficulty. Carried positions need no such help."""
-        return find_audience(self.cells) if self.may_be_sorted and self.carried is None else None
+        """Who was asked each item, if that tells of its difficulty. A link's first dimension is ability."""
+        if not self.may_be_sorted:
+            return None
+        return find_audience(self.cells, None if self.carried is None else self.carried.mean[:, 0])
 
     def scaled_terms(self, terms: xr.DataArray) -> tuple[Array, Array]:
         """The covariates (row, term) of these items or models in their units, and the units (term,).

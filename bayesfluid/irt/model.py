@@ -41,6 +41,7 @@ LATENT_SPREAD = (
 
 # An adaptive test's syllabus follows from the answers, so it seems to predict a position better than it does.
 LEAST_SD_AROUND_SYLLABUS = 0.35
+LEAST_SD_AROUND_AUDIENCE = 0.5  # Intercepts that their audiences all but fix would be a funnel.
 POPULARITY_EFFECT_SD = 1.0
 LEAST_SLOPE_SD = 0.2  # In several dimensions. One on which items hardly differ would be a funnel.
 MOST_EXPLAINED = 0.9  # Of the intercepts' variance, by the slopes. Past that lies a ridge too thin for NUTS.
@@ -143,13 +144,14 @@ def add_items(design: Design, slope_shift: Any = None, intercept_shift: Any = No
         slope_mean += slope_shift
     if intercept_shift is not None:
         location += intercept_shift
+    scale = _hyperparameter(
+        design, "intercept_sd", pm.LogNormal.dist(np.log(INTERCEPT_SPREAD), SPREAD_LOG_SD)
+    )
     if design.audience is not None:
         on_slope, on_intercept = _audience_shifts(design, design.audience)
         slope_mean += on_slope
         location += on_intercept
-    scale = _hyperparameter(
-        design, "intercept_sd", pm.LogNormal.dist(np.log(INTERCEPT_SPREAD), SPREAD_LOG_SD)
-    )
+        scale = pt.sqrt(scale**2 + LEAST_SD_AROUND_AUDIENCE**2)
     if design.rasch:
         slope = _add_slope(
             design, slope_mean * _constant(design, np.ones((design.responses.sizes["item"], 1)))
@@ -272,10 +274,11 @@ def _latent_population(design: Design) -> tuple[Any, ...]:
     """The mean (model, dimension) and the sd (dimension,) of positions, or nothing for a standard normal.
 
     A formula takes the place of the syllabus, which would otherwise absorb the effects that were asked for.
+    Carried positions need no syllabus.
     """
     if design.model_terms is not None:
         return _predicted_by_terms(design, design.model_terms), _latent_sd()
-    if design.audience is None:
+    if design.audience is None or design.carried is not None:
         return ()
     _add_dimensions(dimension=np.arange(design.n_dimensions))
     effect = pm.Normal("syllabus_effect", 0, EFFECT_SD["latent"], dims="dimension")

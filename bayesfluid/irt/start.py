@@ -93,12 +93,12 @@ def _first_guess(design: Design, counts: _Counts) -> Array:
     n_models = cells.shape[0]
     item_rate = (cells.sum_by_item(right) + 0.5) / (cells.sum_by_item(weight) + 1)
     residual = (right - weight * item_rate.astype("f4")[cells.item]) / np.maximum(weight, 1)
-    if design.audience is not None:
-        columns = [design.audience.ability]
-    elif design.carried is None:
-        columns = [cells.sum_by_model(residual) / (cells.sum_by_model(cells.answered) + 1)]
-    else:
+    if design.carried is not None:
         columns = list(design.carried.mean.T)
+    elif design.audience is not None:
+        columns = [design.audience.ability]
+    else:
+        columns = [cells.sum_by_model(residual) / (cells.sum_by_model(cells.answered) + 1)]
     jitter = np.random.default_rng(0).normal(0, 1e-3, (n_models, design.n_dimensions))
     n_missing = design.n_dimensions - len(columns)
     if n_missing:
