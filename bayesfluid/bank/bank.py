@@ -261,7 +261,8 @@ def convergence_advice(bank: ItemBank) -> str:
     """What to do if the bank's sampler did not converge. A bank of a user's trace records no engine."""
     settings = json.loads(bank.scoring.attrs["settings"])
     if settings.get("model") != "own":
-        return "Calibrate again with more draws and tuning steps, or with fewer dimensions."
+        otherwise = ", or with fewer dimensions" if bank.dimensions > 1 else ""
+        return f"Calibrate again with more draws and tuning steps{otherwise}."
     if "engine" in settings:
         return "Calibrate again with more draws and tuning steps, or simplify your model."
     return "Run pm.sample again with more draws and tuning steps, and give its trace to from_trace."

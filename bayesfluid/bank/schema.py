@@ -68,7 +68,7 @@ DRAWS = {
 }
 
 # What others are computed from.
-INNER = ("raw_slope", "raw_latent", "standard_slope", "standard_guessing", "latent_error")
+INNER = ("raw_slope", "raw_intercept", "raw_latent", "standard_slope", "standard_guessing", "latent_error")
 REPORTED = ("ability", "discrimination")  # The bank adds these, so a user's own get a prefix.
 
 # A reader of format 1 would pass over these, and give wrong numbers.

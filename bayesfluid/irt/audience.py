@@ -59,32 +59,40 @@ def _rasch_abilities(models: Array, items: Array, scores: Array, shape: tuple[in
     return sides[0][1]
 
 
-def find_audience(cells: Cells, ability: Array | None = None) -> Audience | None:
-    """None if the items' audiences differ little more than random ones would, as in a table that is nearly full.
-
-    `ability` (model,) is given where other items have already placed the models.
-    """
-    # An audience of a share s of the pool has a squared mean of at most (1 - s) / s.
-    shares = cells.sum_by_item(cells.answered) / cells.shape[0]
-    answered = shares > 0
-    if (1 / shares[answered] - 1).mean() < LEAST_VARIANCE:
-        return None
-    values = np.broadcast_arrays(cells.model, cells.item, cells.scores)
-    models, items, scores = (value[cells.answered] for value in values)
-    if ability is None:
-        ability = _rasch_abilities(models, items, scores, cells.shape)
+def _audience(models: Array, items: Array, ability: Array, n_items: int) -> Audience:
+    """From the model and the item of each answered cell, and each model's ability."""
     ability = (ability - ability.mean()) / max(ability.std(), 1e-9)
-
-    counts = np.bincount(items, minlength=len(shares)).clip(1)
-    of_item = np.bincount(items, ability[models], len(shares)) / counts
-    by_chance = ((1 - shares) / counts)[answered].mean()
-    if of_item[answered].var() < TIMES_CHANCE * by_chance + LEAST_VARIANCE:
-        return None
-    spread = np.bincount(items, (ability[models] - of_item[items]) ** 2, len(shares)) / counts
-    popularity = np.log(counts) / 2
+    counts = np.bincount(items, minlength=n_items)
+    answered = counts > 0
+    counts = counts.clip(1)
+    of_item = np.bincount(items, ability[models], n_items) / counts
+    spread = np.bincount(items, (ability[models] - of_item[items]) ** 2, n_items) / counts
     of_item = np.where(answered, of_item - of_item[answered].mean(), 0)
+    popularity = np.log(counts) / 2
     n_answers = np.bincount(models, minlength=len(ability)).clip(1)
     syllabus = np.bincount(models, of_item[items], len(ability)) / n_answers
     return Audience(
         ability, of_item, syllabus - syllabus.mean(), popularity - popularity.mean(), (1 - spread).clip(0)
     )
+
+
+def find_audience(cells: Cells, placed: Array | None = None) -> Audience | None:
+    """None if the items' audiences differ little more than random ones would, as in a table that is nearly full.
+
+    `placed` (model,) holds any abilities that other items have given. They are used if they sort the items more.
+    """
+    # An audience of a share s of the pool has a squared mean of at most (1 - s) / s.
+    counts = cells.sum_by_item(cells.answered)
+    answered = counts > 0
+    shares = counts[answered] / cells.shape[0]
+    if (1 / shares - 1).mean() < LEAST_VARIANCE:
+        return None
+    values = np.broadcast_arrays(cells.model, cells.item, cells.scores)
+    models, items, scores = (value[cells.answered] for value in values)
+    abilities = [_rasch_abilities(models, items, scores, cells.shape)]
+    if placed is not None:
+        abilities.append(placed)
+    candidates = [_audience(models, items, ability, len(counts)) for ability in abilities]
+    audience = max(candidates, key=lambda candidate: candidate.of_item.var())
+    by_chance = ((1 - shares) / counts[answered]).mean()
+    return audience if audience.of_item[answered].var() >= TIMES_CHANCE * by_chance + LEAST_VARIANCE else None

@@ -150,7 +150,6 @@ def add_items(design: Design, slope_shift: Any = None, intercept_shift: Any = No
     if design.audience is not None:
         on_slope, on_intercept = _audience_shifts(design, design.audience)
         slope_mean += on_slope
-        location += on_intercept
         scale = pt.sqrt(scale**2 + LEAST_SD_AROUND_AUDIENCE**2)
     if design.rasch:
         slope = _add_slope(
@@ -162,7 +161,11 @@ def add_items(design: Design, slope_shift: Any = None, intercept_shift: Any = No
         trend = _hyperparameter(design, "intercept_trend", pm.Normal.dist(0, TREND_SD), "dimension")
         location += (trend * standard).sum(-1)
         scale = pt.sqrt(scale**2 + (trend**2).sum(-1) * (1 / MOST_EXPLAINED - 1))
-    return slope, pm.Normal("intercept", location, scale, dims="item")
+    if design.audience is None:
+        return slope, pm.Normal("intercept", location, scale, dims="item")
+    # The levels can be stretched apart at little cost. So that NUTS can do so, the effects carry all intercepts along.
+    raw = pm.Normal("raw_intercept", location, scale, dims="item")
+    return slope, pm.Deterministic("intercept", raw + on_intercept, dims="item")
 
 
 def _pinned_latent(design: Design, start: Array, population: tuple[Any, ...]) -> Any:

@@ -304,6 +304,7 @@ def starting_values(design: Design, rough: Rough) -> dict[str, Array]:
         "raw_slope": items[:, :-1],
         "standard_slope": ((items - mean[design.benchmark]) / sd[design.benchmark])[:, :-1],
         "intercept": items[:, -1],
+        "raw_intercept": items[:, -1],
         "slope_mean": mean[:, :-1],
         "slope_sd": sd[:, :-1],
         "intercept_mean": mean[:, -1],

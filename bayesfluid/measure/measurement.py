@@ -16,6 +16,8 @@ from bayesfluid.measure.targets import abilities, accuracies, expected_accuracie
 from bayesfluid.measure.widening import NOT_ADAPTIVE, Selection, Widening, find_widening, widest
 from bayesfluid.responses.table import OVERALL
 
+NOTED_SHARED_ERROR = 0.01  # An sd of accuracy.
+
 
 @dataclass
 class Measurement:
@@ -93,6 +95,8 @@ class Measurement:
 
     def notes(self) -> list[str]:
         """What a result should say of this estimator."""
+        if self.curves.shared_error.any() and self.belief("accuracy")[-1].external_sd >= NOTED_SHARED_ERROR:
+            return ["has an accuracy that is extrapolated, because the bank's pool was asked items by level"]
         return []
 
     def widening(self, quantity: str, scale: int) -> Widening:

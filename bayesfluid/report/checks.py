@@ -100,7 +100,8 @@ def _pool(bank: ItemBank) -> Iterator[Check]:
     varied = accuracy.loc[:, (accuracy.count() > 2) & (accuracy.std() > 0)]
     with np.errstate(invalid="ignore", divide="ignore"):
         correlation = varied.corrwith(ability).dropna()
-    if len(correlation):
+    # Where items were given by level, the pool's raw accuracies say nothing of its abilities.
+    if len(correlation) and not bank.curves.shared_error.any():
         yield _check(
             "Meaning",
             correlation.min() >= LOW_CORRELATION,

@@ -1,10 +1,13 @@
 """Tables in which each model answered only some of the items."""
 
+import warnings
+
 import numpy as np
 import pytest
 
 import bayesfluid as bf
-from bayesfluid.calibration.pool import describe_thin_link
+from bayesfluid.calibration.pool import check_ability, describe_thin_link
+from bayesfluid.cli.banks import describe
 from bayesfluid.irt.audience import find_audience
 from bayesfluid.irt.design import Design
 from bayesfluid.irt.interpreted import INTERPRETED
@@ -13,13 +16,17 @@ from bayesfluid.irt.start import rough_fit
 from bayesfluid.responses.cells import Cells
 
 
-@pytest.fixture(scope="module")
-def sorted_by_level():
-    """Each of 60 models answers the 50 of 150 items whose difficulty is nearest its ability."""
-    world = bf.simulate(60, 150, seed=0)
+def nearest_third(world):
+    """Each model answers the 50 of 150 items whose difficulty is nearest its ability."""
     difficulty = -world["true_intercept"] / world["true_slope"][:, 0]
     distance = np.abs(world["true_latent"].values - difficulty.values)
-    return world, world[["correct", "trials"]] * (distance.argsort(axis=1).argsort(axis=1) < 50)
+    return world[["correct", "trials"]] * (distance.argsort(axis=1).argsort(axis=1) < 50)
+
+
+@pytest.fixture(scope="module")
+def sorted_by_level():
+    world = bf.simulate(60, 150, seed=0)
+    return world, nearest_third(world)
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +104,49 @@ def test_the_shared_error_is_stored_and_cancels_between_models_of_one_level(
 
     assert widening([30, 31]) == pytest.approx(1, abs=0.05)
     assert widening([5, 55]) > 1.3
+
+
+def test_whoever_is_handed_the_bank_is_told_that_it_extrapolates(
+    sorted_by_level, sorted_bank, tmp_path, capsys
+):
+    world, _ = sorted_by_level
+    stranger = world.isel(model=[0]).assign_coords(model=["stranger"])
+    with warnings.catch_warnings(action="ignore"):
+        assert (
+            "accuracy that is extrapolated" in bf.replay(sorted_bank, stranger, max_items=20)["notes"].item()
+        )
+        assert "extrapolated" not in bf.score(sorted_bank, stranger)["notes"].item()
+    with pytest.warns(bf.BayesfluidWarning, match="far too narrow"):
+        bf.export_bank(sorted_bank, tmp_path / "items.csv")
+    describe(sorted_bank)
+    assert "asked items by level" in capsys.readouterr().out
+
+
+def test_a_fit_that_orders_the_models_unlike_a_rasch_fit_is_not_to_be_trusted(sorted_by_level, sorted_bank):
+    _, thin = sorted_by_level
+    with warnings.catch_warnings(action="error"):
+        check_ability(sorted_bank, thin)
+    reversed_order = sorted_bank.scoring.assign(pool_latent=-sorted_bank.scoring["pool_latent"])
+    with pytest.warns(bf.BayesfluidWarning, match="cannot tell weak models from strong"):
+        check_ability(bf.ItemBank({"scoring": reversed_order}), thin)
+
+
+def test_items_that_are_linked_from_a_sorted_design_are_not_flattened_either():
+    world = bf.simulate(60, 250, seed=1)
+    old = world.isel(item=slice(100))[["correct", "trials"]]
+    new = world.isel(item=slice(100, None))
+    with pytest.warns(bf.BayesfluidWarning) as caught:
+        grown = bf.extend(bf.calibrate(old, folds=0), nearest_third(new), folds=0)
+    assert any("were asked different items" in str(warning.message) for warning in caught)
+    shared_error = grown.scoring["shared_error"]
+    assert shared_error.sel(item=old["item"].values).max() == 0
+    assert shared_error.sel(item=new["item"].values).mean() > 0.04
+
+    asked = nearest_third(new)["trials"].values > 0
+    items = grown.scoring.indexes["item"].get_indexer(new["item"].values)
+    predicted = grown.curves.chance(grown.curves.pool)[:, items]
+    rest = [np.mean(values, axis=1, where=~asked) for values in (new["correct"].values, predicted)]
+    assert np.polyfit(*rest, 1)[0] == pytest.approx(1, abs=0.2)
 
 
 def test_an_item_that_all_answered_has_seen_every_level_and_one_with_a_single_answer_none(sorted_by_level):
