@@ -1,6 +1,8 @@
 """How well each parameter's chains have mixed, and the limits that a bank is held to."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ from bayesfluid.errors import some
 MAX_RHAT = 1.05
 LEAST_ESS = 100  # Of the item parameters, which are what a test uses.
 BLOCK = 128  # Parameters that are diagnosed at once.
+THREADS = 2  # The cores that the default two chains have just left.
 
 
 def _normal_ranks(draws: Array) -> Array:
@@ -84,17 +87,21 @@ def _rhat_and_ess(draws: Array) -> tuple[Array, Array]:
     return np.maximum(_rhat(bulk), _rhat(tail)), _ess(bulk)
 
 
+def _rows(name: str, draws: Array, at: Array) -> list[tuple[str, int, float, float]]:
+    return list(zip([name] * len(at), at, *_rhat_and_ess(draws[..., at]), strict=True))
+
+
 def mixing(posterior: xr.Dataset) -> pd.DataFrame:
     """A row for each parameter that varies: its `variable`, its flat position `at` in that, its `rhat` and `ess`."""
-    rows: list[tuple[str, int, float, float]] = []
+    blocks = []
     for name, variable in posterior.drop_vars(INNER, errors="ignore").items():
         if variable.dtype.kind not in "fiu":
             continue
         draws = variable.to_numpy().reshape(*variable.shape[:2], -1)
         varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) != 0)  # A model can fix some of its parameters.
-        for start in range(0, len(varying), BLOCK):
-            at = varying[start : start + BLOCK]
-            rows += zip([str(name)] * len(at), at, *_rhat_and_ess(draws[..., at]), strict=True)
+        blocks += [(str(name), draws, varying[at : at + BLOCK]) for at in range(0, len(varying), BLOCK)]
+    with ThreadPoolExecutor(THREADS) as threads:
+        rows = list(chain.from_iterable(threads.map(lambda block: _rows(*block), blocks)))
     return pd.DataFrame(rows, columns=["variable", "at", "rhat", "ess"])
 
 

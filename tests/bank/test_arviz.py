@@ -147,6 +147,16 @@ def test_flat_and_constrained_priors_do_not_stop_a_fit():
     assert draw_prior(model, ["effect", "level"], 0) is None
 
 
+def test_prior_draws_pass_through_a_softplus_of_a_softplus():
+    with pm.Model() as model:
+        raw = pm.Normal("raw", 0, 30)
+        noisy = pm.Normal("noisy", pm.math.log1pexp(raw), 0.1)
+        pm.Deterministic("twice", pm.math.log1pexp(noisy))
+    prior = draw_prior(model, ["raw", "noisy", "twice"], 0)
+    assert (prior["noisy"] - np.logaddexp(0, prior["raw"])).std() == pytest.approx(0.1, rel=0.25)
+    np.testing.assert_allclose(prior["twice"], np.logaddexp(0, prior["noisy"]), rtol=1e-5)
+
+
 def test_bad_requests_are_refused(bank):
     with pytest.raises(bf.InputError, match="by"):
         bank.to_arviz("family")

@@ -24,7 +24,7 @@ from pytensor.link.numba.linker import NumbaLinker
 from bayesfluid.arrays import Array
 from bayesfluid.irt.engines.base import labelled_draws
 from bayesfluid.irt.engines.native.bridge import for_nutpie
-from bayesfluid.irt.interpreted import INTERPRETED
+from bayesfluid.irt.interpreted import INTERPRETED, without_softplus
 from bayesfluid.irt.likelihood import Pack, QuickSoftplus
 
 BATCH = 50  # Draws that are constrained at once.
@@ -60,23 +60,17 @@ def _shared_values(function: Any) -> list[Array]:
     return [value.astype(dtype) if at in counts else value for at, value in enumerate(values)]
 
 
-def _softplus_inputs(outputs: list[Any]) -> dict[Any, Any]:
-    """The input of each softplus in a graph, by its output."""
-    return {v: v.owner.inputs[0] for v in ancestors(outputs) if v.owner and v.owner.op == pt.softplus}
-
-
 def _with_quick_softplus(logp: Any) -> Any:
     """For the slopes, which are a matrix. Theirs would otherwise take a fifth of a gradient's time."""
-    slow = {v: x for v, x in _softplus_inputs([logp]).items() if x.ndim == 2 and x.dtype == "float64"}
+    inputs = {v: v.owner.inputs[0] for v in ancestors([logp]) if v.owner and v.owner.op == pt.softplus}
+    slow = {v: x for v, x in inputs.items() if x.ndim == 2 and x.dtype == "float64"}
     return graph_replace(logp, {v: QuickSoftplus()(x)[0] for v, x in slow.items()}, strict=False)
 
 
 def _on_batches(values: list[Any], outputs: list[Any]) -> Any:
     """The outputs as a NumPy function of values that have a first axis of draws."""
-    # Uncompiled, softplus would be worked one number at a time.
-    quick = {v: pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(x))) for v, x in _softplus_inputs(outputs).items()}
     batches = {value: pt.tensor(shape=(None, *value.type.shape)) for value in values}
-    outputs = vectorize_graph(graph_replace(outputs, quick), batches)
+    outputs = vectorize_graph(without_softplus(outputs), batches)
     return pm.compile(list(batches.values()), outputs, mode=INTERPRETED, on_unused_input="ignore")
 
 
