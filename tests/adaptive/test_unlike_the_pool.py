@@ -39,7 +39,7 @@ def test_the_default_holds_for_real_models_that_are_spoilt(shared, fault):
         held += list((table["accuracy_lower"] <= truth) & (truth <= table["accuracy_upper"]))
         of_random_items = np.sqrt(2 / np.pi * truth * (1 - truth) * (1 / 100 - 1 / models.sizes["item"]))
         errors.append(np.abs(table["accuracy"] - truth).mean() / of_random_items.mean())
-    # A floor against regressions. These precise banks reach only 73% under loss, short of the 90% stated.
+    # A floor against regressions. These precise banks reach only 75% under loss, short of the 90% stated.
     assert np.mean(held) >= 0.68
     assert np.mean(errors) < 1
 
