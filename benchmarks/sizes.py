@@ -136,6 +136,7 @@ def measure(name: str, release: Path | None, folder: Path) -> pd.DataFrame:
         truth = placed.index.str.partition("_").get_level_values(2).astype(float)
         rows["this"]["correlation with the truth"] = np.corrcoef(placed, truth)[0, 1]
     if name == "arc" and (python := os.environ.get("PY_IRT_PYTHON")):
+        process(python, "-c", PY_IRT, table)  # A new install first compiles its imports.
         rows["py-irt"] = process(python, "-c", PY_IRT, table)
     figures = pd.DataFrame(rows).T
     return figures.assign(**{"this over it": figures["seconds"]["this"] / figures["seconds"]})
