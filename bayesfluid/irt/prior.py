@@ -8,7 +8,7 @@ from pytensor.graph import ancestors
 
 from bayesfluid.bank.schema import INNER
 from bayesfluid.irt.engines.base import labelled_draws
-from bayesfluid.irt.interpreted import INTERPRETED, without_softplus
+from bayesfluid.irt.interpreted import INTERPRETED
 
 PRIOR_DRAWS = 100
 LOG_PRIOR = "log_prior_"  # The prefix under which a run's statistics hold each variable's.
@@ -38,8 +38,7 @@ def log_priors(model: pm.Model, posterior: xr.Dataset) -> xr.Dataset:
 
 def draw_prior(model: pm.Model, names: list[str], seed: int) -> xr.Dataset | None:
     """One chain of draws of these variables. None if the prior cannot be drawn from, as a flat one cannot."""
-    variables = without_softplus([model[name] for name in names])
-    function = pm.compile([], variables, mode=INTERPRETED, random_seed=seed)
+    function = pm.compile([], [model[name] for name in names], mode=INTERPRETED, random_seed=seed)
     try:
         draws = [[np.array(value, "f4") for value in function()] for _ in range(PRIOR_DRAWS)]
     except NotImplementedError:

@@ -24,7 +24,7 @@ from pytensor.link.numba.linker import NumbaLinker
 from bayesfluid.arrays import Array
 from bayesfluid.irt.engines.base import labelled_draws
 from bayesfluid.irt.engines.native.bridge import for_nutpie
-from bayesfluid.irt.interpreted import INTERPRETED, without_softplus
+from bayesfluid.irt.interpreted import INTERPRETED
 from bayesfluid.irt.likelihood import Pack, QuickSoftplus
 
 BATCH = 50  # Draws that are constrained at once.
@@ -70,7 +70,7 @@ def _with_quick_softplus(logp: Any) -> Any:
 def _on_batches(values: list[Any], outputs: list[Any]) -> Any:
     """The outputs as a NumPy function of values that have a first axis of draws."""
     batches = {value: pt.tensor(shape=(None, *value.type.shape)) for value in values}
-    outputs = vectorize_graph(without_softplus(outputs), batches)
+    outputs = vectorize_graph(outputs, batches)
     return pm.compile(list(batches.values()), outputs, mode=INTERPRETED, on_unused_input="ignore")
 
 
