@@ -225,8 +225,8 @@ def load_bank(path: PathLike, *, compact: bool = False) -> ItemBank:
     return ItemBank(groups | {"scoring": groups["scoring"].assign_attrs(protocol=shipped_protocol(name))})
 
 
-def as_begun(bank: ItemBank, bank_id: object) -> ItemBank:
-    """The bank on which to go on with a test that was begun on `bank_id`.
+def find_bank_for_resume(bank: ItemBank, bank_id: object) -> ItemBank:
+    """Return the bank on which to go on with a test that was begun on `bank_id`.
 
     That is `bank`, unless it is a shipped bank that has since taken the place of that one.
     """

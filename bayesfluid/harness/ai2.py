@@ -10,7 +10,7 @@ from bayesfluid.bank.ai2 import import_bank
 from bayesfluid.bank.bank import ItemBank
 from bayesfluid.errors import InputError, import_extra, some
 from bayesfluid.files import PathLike
-from bayesfluid.harness.loop import blaming
+from bayesfluid.harness.blame import blaming
 from bayesfluid.identity.fingerprints import CHOICE
 from bayesfluid.responses import read_responses
 from bayesfluid.responses.text import as_path, first_record, understood

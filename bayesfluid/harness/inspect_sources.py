@@ -17,6 +17,7 @@ from inspect_ai.model import get_model
 from inspect_ai.util import registry_info
 
 from bayesfluid.errors import BayesfluidError, InputError, some
+from bayesfluid.harness.blame import blaming
 from bayesfluid.harness.inspect_tasks import (
     NOT_RETRIED,
     Attempts,
@@ -25,7 +26,7 @@ from bayesfluid.harness.inspect_tasks import (
     parameters_of,
     reducer_of,
 )
-from bayesfluid.harness.loop import LiveTest, blaming
+from bayesfluid.harness.loop import LiveTest
 from bayesfluid.harness.reducing import Reducer
 from bayesfluid.harness.resuming import without_operational
 from bayesfluid.identity.documents import Document, list_documents

@@ -11,7 +11,8 @@ from bayesfluid.bank.bank import BankLike
 from bayesfluid.errors import InputError, import_extra, some
 from bayesfluid.estimate.result import Result, as_frame
 from bayesfluid.files import PathLike
-from bayesfluid.harness.loop import LiveTest, blaming
+from bayesfluid.harness.blame import blaming
+from bayesfluid.harness.loop import LiveTest
 from bayesfluid.harness.resuming import Describer, is_folder
 from bayesfluid.harness.torch_state import Ranks, all_ranks, evaluating, seeded
 from bayesfluid.identity.documents import list_documents, refuse_column_numbers

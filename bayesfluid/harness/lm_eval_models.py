@@ -11,7 +11,7 @@ from lm_eval.defaults import DEFAULT_OTHER_SEED, DEFAULT_RANDOM_SEED
 from lm_eval.utils import simple_parse_args_string
 
 from bayesfluid.errors import InputError, import_extra
-from bayesfluid.harness.loop import blaming
+from bayesfluid.harness.blame import blaming
 from bayesfluid.harness.resuming import saved_weights, without_operational
 from bayesfluid.harness.torch_state import loaded_weights, seeded
 from bayesfluid.responses.readers.lm_eval_results import model_name

@@ -20,7 +20,7 @@ from lm_eval.tasks import TaskManager
 from lm_eval.utils import env
 
 from bayesfluid.errors import InputError, some, warn
-from bayesfluid.harness.loop import blaming
+from bayesfluid.harness.blame import blaming
 from bayesfluid.harness.resuming import Describer, digest
 from bayesfluid.harness.torch_state import seeded
 from bayesfluid.identity.documents import Document

@@ -1,13 +1,13 @@
 """The journalled loop of a live run, which every harness drives."""
 
 import os
-import re
 import shlex
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from rich.console import Console
@@ -15,17 +15,17 @@ from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
 from bayesfluid.arguments import whole_number
 from bayesfluid.bank.answers import Cell
-from bayesfluid.bank.bank import BankLike, as_begun
+from bayesfluid.bank.bank import BankLike, find_bank_for_resume
 from bayesfluid.bank.inputs import item_ids
 from bayesfluid.bank.layout import check_ranges
-from bayesfluid.errors import FAILURES, BayesfluidError, InputError, one_warning_a_cause, some, warn
+from bayesfluid.errors import BayesfluidError, InputError, one_warning_a_cause
 from bayesfluid.estimate.history import history_of
 from bayesfluid.files import PathLike, expanded
 from bayesfluid.harness.census import Census
 from bayesfluid.harness.credentials import Credentials
 from bayesfluid.harness.reducing import Reducer
-from bayesfluid.harness.reply_warnings import about_ambiguous, about_cut_off
 from bayesfluid.harness.resuming import digest, journal_for
+from bayesfluid.harness.run_warnings import RunWarnings
 from bayesfluid.harness.torch_state import Ranks
 from bayesfluid.identity.documents import find_documents
 from bayesfluid.identity.numbering import ItemList
@@ -34,7 +34,7 @@ from bayesfluid.parallel import watched
 from bayesfluid.responses.align import list_items
 from bayesfluid.responses.journal import INHERITED, RANGES, Entry, Journal, finish_journal, read_journal
 from bayesfluid.responses.options import Known, Options, flag
-from bayesfluid.responses.outcomes import are_many, credit, is_truth_word, number, outcome, warn_of_empty
+from bayesfluid.responses.outcomes import credit, is_truth_word, number, outcome
 from bayesfluid.responses.protocol import NOT_LIVE, Protocols, differences
 from bayesfluid.responses.ranges import Range, range_facts
 from bayesfluid.responses.table import no_answers
@@ -43,24 +43,11 @@ from bayesfluid.testing.baseline import Answered, read_baseline
 from bayesfluid.testing.gate import Gate
 from bayesfluid.testing.gate_result import GateResult
 from bayesfluid.testing.outcomes import as_trials
+from bayesfluid.testing.sequential import SequentialTest
 
 type Trial = tuple[str, int]  # An item, and which of its repeats this is, from 0.
 
 LONGEST_ERROR = 1000  # So many characters of an error go into the journal.
-
-
-@contextmanager
-def blaming(what: str) -> Iterator[None]:
-    """Turn a harness's failure to load or build something into a message."""
-    try:
-        yield
-    except (BayesfluidError, Warning, MemoryError):
-        raise
-    except Exception as error:
-        message = re.sub(
-            r"\[/?(bold|blue)\]", "", str(error)
-        ).strip()  # Inspect marks its messages up for Rich.
-        raise InputError(f"{what}: {type(error).__name__}: {message}") from error
 
 
 class LiveTest:
@@ -111,7 +98,7 @@ class LiveTest:
         self.clusters: Mapping[str, str] = {}
         self.facts: Mapping[str, Mapping[str, Any]] = {}  # Further fields of each item's entries.
         self.ungraded: dict[Trial, Entry] = {}  # The journal's failures that this run tries again.
-        self._warnings: list[str] = []
+        self._warnings = RunWarnings()
         self._run_settings: Mapping[str, str] = {}
         self._reducer: Reducer | None = None
         self._journal: Journal | None = None
@@ -165,7 +152,7 @@ class LiveTest:
         ranks: Ranks = Ranks(),  # noqa: B008  It is immutable.
     ) -> Iterator[None]:
         """Warn of a changed protocol, and hold the journal. `setup` is all else that grades depend on."""
-        bank = as_begun(self.bank, ranks.share(_bank_id_of(journal) if ranks.leads else None))
+        bank = find_bank_for_resume(self.bank, ranks.share(_bank_id_of(journal) if ranks.leads else None))
         if bank is not self.bank:
             self.bank = bank
             self.restrict()
@@ -209,10 +196,10 @@ class LiveTest:
         keeps_reply = entry.text is not None
         return bool(entry.again) or (self._reuse and keeps_reply and entry.failed and not entry.ambiguous)
 
-    def _warn(self, message: str, cause: str = "") -> None:
-        """Warn, and keep the message for a gate's report."""
-        self._warnings.append(message)
-        warn(message, cause=cause)
+    def _journal_history(self, describe: Callable[[SequentialTest], Mapping[str, Any]]) -> None:
+        """Journal how items are chosen. A census chooses none."""
+        if self._journal and not isinstance(self._test, Census):
+            self._journal.append_history(describe(self._test.core))
 
     def _begin(self, model: str, n_inherited: int) -> None:
         """Make the test, and journal how it chooses items.
@@ -230,10 +217,7 @@ class LiveTest:
         self._batch = [
             item for item in earlier if all((item, trial) in self._known for trial in range(self._trials))
         ]
-        if self._journal and not isinstance(self._test, Census):
-            self._journal.append_history(
-                history_of(self._test.core.models[0])._replace(clusters=None)._asdict()
-            )
+        self._journal_history(_method_of)
 
     def _range_of(self, item: str) -> Range | None:
         return credit(None, None, self.options.range_of(item), item in self.lower_is_better)[1]
@@ -250,7 +234,7 @@ class LiveTest:
         if protocol:
             check_ranges(self.bank.scoring, planned)
         for sentence in differences(self.bank.scoring, planned):
-            self._warn(sentence)
+            self._warnings.give(sentence)
 
     def state_settings(self, run_settings: Mapping[str, str]) -> None:
         """Give each item's settings of the harness, from `dump_settings`, to be compared and journalled."""
@@ -271,11 +255,8 @@ class LiveTest:
                 return waiting
             for item in self._batch:
                 self._tell(item)
-            if self._journal and self._batch and not isinstance(self._test, Census):
-                picks = self._test.core.ledger.taken[-len(self._batch) :]
-                self._journal.append_history(
-                    {"picks": [(self.bank.curves.ids[item], draw) for item, draw in picks]}
-                )
+            if self._batch:
+                self._journal_history(partial(_last_picks, len(self._batch)))
             self._batch = self._test.ask(self.batch_size)
             if not self._batch:
                 self.check(most=min(self._max_failures, len(self._told) // self._trials))
@@ -377,21 +358,14 @@ class LiveTest:
         told = sorted(self._told, key=lambda entry: entry.correct is False)
         return {entry.item: entry.reply for entry in told if entry.reply is not None}
 
-    def _warn_of_replies(self) -> None:
-        """Warn once of each kind of reply that gives no clear answer: empty, cut off or ambiguous."""
-        model, told = self._test.model, self._told
-        n_empty = sum(
-            bool(own.empty and not (own.cut_off or own.failed or self._counted(own))) for own in told
-        )
-        warn_of_empty(model, n_empty, len(told))
-        if are_many(n_empty, len(told)):
-            self._warnings.append(
-                f"{model}: {n_empty:,} of {len(told):,} replies are empty, and count as wrong."
-            )
-        if message := about_cut_off(model, told):
-            self._warn(message)
-        if message := about_ambiguous(model, told, count_as_wrong=self.options.on_error == "wrong"):
-            self._warn(message, FAILURES)
+    def _warn_of_answers(self) -> None:
+        model = self._test.model
+        self._warnings.of_empty(model, self._told, list(map(self._counted, self._told)))
+        self._warnings.of_cut_off(model, self._told)
+        self._warnings.of_ambiguous(model, self._told, count_as_wrong=self.options.on_error == "wrong")
+        failures = list(self._failures.values())
+        are_skipped = any(self._counted(entry) is None for entry in failures)
+        self._warnings.of_failures(failures, are_skipped=are_skipped, has_journal=bool(self._journal))
 
     @one_warning_a_cause()
     def result(self) -> Any:
@@ -408,23 +382,19 @@ class LiveTest:
                 print(f"To gate a model against these answers, give --baseline {path}", file=sys.stderr)
         if self._reducer:
             self._reducer.warn_of_difference(is_gate=self._baseline is not None)
-        self._warn_of_replies()
-        if entries := list(self._failures.values()):
-            skipped = any(self._counted(entry) is None for entry in entries)
-            wrong = flag("on_error", "wrong")
-            cure = f" Intervals allow for any answers to them. To count them as wrong, give {wrong}."
-            failed = some(dict.fromkeys(entry.item for entry in entries))
-            again = ""
-            if self._journal and entries[-1].text is not None:
-                again = f" To try only them again, keeping any replies, repeat the run with {flag('reuse', True)}."
-                # A server's error is left out of a report, which may be posted in public.
-                self._warnings.append(f"The model or the judge failed on {failed}.{again}")
-            warn(
-                f"{failed} failed, the last with {entries[-1].error!r}.{cure if skipped else ''}{again}",
-                cause=FAILURES,
-            )
+        self._warn_of_answers()
         result = self._test.result()
-        return replace(result, warnings=self._warnings) if isinstance(result, GateResult) else result
+        if isinstance(result, GateResult):
+            return replace(result, warnings=self._warnings.for_report)
+        return result
+
+
+def _method_of(test: SequentialTest) -> dict[str, Any]:
+    return history_of(test.models[0])._replace(clusters=None)._asdict()
+
+
+def _last_picks(count: int, test: SequentialTest) -> dict[str, Any]:
+    return {"picks": [(test.ledger.catalogue.ids[item], draw) for item, draw in test.ledger.taken[-count:]]}
 
 
 def _bank_id_of(journal: PathLike | None) -> str | None:

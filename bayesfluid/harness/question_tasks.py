@@ -16,10 +16,11 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from bayesfluid.errors import BayesfluidError, InputError, import_extra
 from bayesfluid.harness.answer_keys import grade_reply
+from bayesfluid.harness.blame import blaming
 from bayesfluid.harness.credentials import Credentials, basic_token
 from bayesfluid.harness.inspect_sources import SERVER_PREFIX, Feed, evaluate_feed
 from bayesfluid.harness.inspect_tasks import guard_retries
-from bayesfluid.harness.loop import LiveTest, blaming
+from bayesfluid.harness.loop import LiveTest
 from bayesfluid.harness.question_files import BENCHMARK, Row
 from bayesfluid.harness.reply_text import without_thinking
 from bayesfluid.harness.resuming import without_operational

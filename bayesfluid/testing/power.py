@@ -68,7 +68,7 @@ def simulate_verdicts(
     shares = rng.multinomial(n_items, chances) / n_items
     mean = shares @ values
     variance = (shares @ values**2 - mean**2).clip(0)
-    tails = (1 - prob) / 2 * np.array([1, 1 / rule.n_tests])
+    tails = (1 - prob) / 2 * np.array(rule.error_shares)
     scores, effective_items = norm.isf(tails), np.full(SIMULATIONS, n_items)
     if np.isfinite(reruns.freedom):
         # More items come in more clusters. The gate estimates their variance from the clusters' totals.

@@ -151,8 +151,13 @@ class NonInferiority:
     judges: str | None
     n_tests: int = 1
 
+    @property
+    def error_shares(self) -> tuple[float, float]:
+        """The shares of their usual error that the lower end and the upper end may have."""
+        return 1, 1 / self.n_tests
+
     def corrected(self, estimate: Estimate) -> Estimate:
-        return with_error_share(estimate, 1, 1 / self.n_tests)
+        return with_error_share(estimate, *self.error_shares)
 
     def interval(self, test: SequentialTest, what: Estimand) -> Estimate:
         return self.corrected(test.interval(what))

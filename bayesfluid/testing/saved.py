@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesfluid.bank.answers import Cell
-from bayesfluid.bank.bank import ItemBank, as_begun
+from bayesfluid.bank.bank import ItemBank, find_bank_for_resume
 from bayesfluid.errors import InputError
 from bayesfluid.estimate.design.draws import Pick, stored_draw
 from bayesfluid.files import PathLike, expanded, replacing
@@ -96,7 +96,7 @@ def reading_state(path: PathLike, kind: str) -> Iterator[State]:
 
 def saved_bank(bank: ItemBank, state: State, path: PathLike) -> ItemBank:
     """Return the bank that a saved test was begun on, which is `bank` or the shipped bank that it has replaced."""
-    bank = as_begun(bank, state["bank_id"])
+    bank = find_bank_for_resume(bank, state["bank_id"])
     if state["bank_id"] != bank.bank_id:
         raise InputError(f"{path} was begun with the bank {state['bank_id']}, not with {bank.bank_id}.")
     return bank
