@@ -1,5 +1,6 @@
 """The sampling settings as the user gave them, and the first run of NUTS that follows from them."""
 
+import math
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
@@ -14,10 +15,23 @@ from bayesfluid.irt.engines.base import Nuts
 DRAWS = 500
 TUNE = 300
 # With one slope an item, the posterior is nearly normal and the start lies near it. So tuning is short, and a
-# transition needs 31 gradients at most, or twice that in a user's model. A later run has no such limit.
+# transition needs 31 gradients at most, or twice that in a user's model.
 QUICK_TUNE = 120
 QUICK_DEPTH = 5
-ROTATING_THIN = 2  # Several dimensions, and kinds with sampled parameters, start with twice the transitions.
+USUAL_STEP = (
+    2.2  # In posterior sds, NUTS's step is about this over the fourth root of the number of parameters.
+)
+# Trajectories are doubled so many more times in several dimensions, and for a kind with sampled parameters.
+ROTATING_DOUBLINGS = 2
+SAMPLED_KIND_DOUBLINGS = 3
+SLOW_TUNE = 150
+
+
+def _depth_of_half_a_period(design: Design) -> int:
+    """Return the depth at which a trajectory crosses a normal posterior of this size, which takes a time of pi."""
+    n_models, n_items = design.cells.shape
+    n_parameters = n_items * (design.n_slopes + 1) + n_models * design.n_dimensions
+    return math.ceil(math.log2(math.pi * n_parameters**0.25 / USUAL_STEP))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +65,7 @@ class Settings:
         """Whether to sample again, for longer, if the first try falls short."""
         return self.draws is None
 
-    def nuts(self, thin: int = 1) -> Nuts:
+    def nuts(self) -> Nuts:
         return Nuts(
             draws=DRAWS if self.draws is None else self.draws,
             tune=TUNE if self.tune is None else self.tune,
@@ -59,15 +73,18 @@ class Settings:
             target_accept=self.target_accept,
             seed=self.seed,
             progressbar=self.progressbar,
-            thin=thin,
         )
 
     def nuts_for(self, design: Design, is_built_in: bool = True) -> Nuts:
         """The first run. One that cannot be followed by another takes no short cut."""
         if not self.persist:
             return self.nuts()
-        is_slow = design.item_kind.sampled() or (design.rotates and design.carried is None)
-        nuts = replace(self.nuts(ROTATING_THIN if is_slow else 1), near_normal=is_built_in)
-        if is_slow or not design.positive or self.tune is not None:
+        nuts = replace(self.nuts(), near_normal=is_built_in)
+        depth = _depth_of_half_a_period(design)
+        if design.item_kind.sampled() or (design.rotates and design.carried is None):
+            depth += SAMPLED_KIND_DOUBLINGS if design.item_kind.sampled() else ROTATING_DOUBLINGS
+            return replace(nuts, tune=self.tune or SLOW_TUNE, max_depth=depth, stops_at_turn=False)
+        if not design.positive or self.tune is not None:
             return nuts
-        return replace(nuts, tune=QUICK_TUNE, max_depth=QUICK_DEPTH if is_built_in else QUICK_DEPTH + 1)
+        most = max(QUICK_DEPTH if is_built_in else QUICK_DEPTH + 1, depth)
+        return replace(nuts, tune=QUICK_TUNE, max_depth=most, stops_at_turn=depth < most)

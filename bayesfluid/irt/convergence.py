@@ -1,5 +1,6 @@
 """ArviZ's diagnostics, and sampling again until they pass."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from bayesfluid.irt.engines.base import FULL_DEPTH, Nuts
 from bayesfluid.irt.sampling import Sampler, available_memory
 
 WANTED_ESS = 200  # Of every parameter in one dimension. With several, a few pool models mix too slowly.
-MAX_THIN = 12
+MAX_THIN = 6
+MOST_DOUBLINGS = 2
 MOST_REPEATS = 2
 SAFETY = 1.6  # Chains are made this much longer than their shortfall asks.
 MAX_RETRY_BYTES = 4e9
@@ -81,29 +83,37 @@ def _shortfall(design: Design, record: dict[str, Any]) -> float:
     return max(ratios)
 
 
-def _next_run(nuts: Nuts, record: dict[str, Any], shortfall: float, wanted_draws: int) -> Nuts | None:
-    """The run that follows those so far, whose draws are `nuts.thin` transitions apart. None if none would help.
+def _next_run(
+    nuts: Nuts, stats: xr.Dataset, shortfall: float, wanted_draws: int, may_lengthen: bool
+) -> Nuts | None:
+    """Return the run that follows `nuts`, whose draws have these statistics, or None if none would help.
 
-    Its draws are further apart, and as many as join the earlier ones to make `wanted_draws`. Runs that diverged
-    are not kept, so the next one stands alone, with longer tuning and smaller steps.
+    Its draws are further apart, and as many as join the earlier ones to make `wanted_draws`. Longer trajectories are
+    the cheaper way to part them, as a slow parameter's ESS grows with the square of their length. They do not help
+    one that needs fresh momentum, so a run that may not lengthen them keeps fewer of its transitions instead.
+
+    Runs that diverged are not kept, so the next one stands alone, with longer tuning and smaller steps.
     """
-    following = replace(nuts, seed=nuts.seed + 1, max_depth=FULL_DEPTH)
-    thin = nuts.thin
-    if shortfall > 1:
-        thin = min(int(np.ceil(SAFETY * shortfall * nuts.thin)), MAX_THIN)
-    if record["divergences"]:
-        accept = 1 - (1 - nuts.target_accept) / 3
+    following = replace(nuts, seed=nuts.seed + 1)
+    spacing = 1.0
+    if shortfall > 1 and may_lengthen:
+        depth = round(np.log2(float(stats["n_steps"].mean()) + 1))
+        longer = min(depth + math.ceil(math.log2(SAFETY * shortfall)), depth + MOST_DOUBLINGS, FULL_DEPTH)
+        following = replace(following, max_depth=longer, stops_at_turn=False)
+        spacing = 2.0 ** (longer - depth)
+    if shortfall > 1 and spacing == 1:
+        following = replace(following, thin=min(math.ceil(SAFETY * shortfall * nuts.thin), MAX_THIN))
+        spacing = following.thin / nuts.thin
+    if stats["diverging"].any():
         return replace(
             following,
             draws=wanted_draws,
             tune=2 * nuts.tune,
-            thin=thin,
-            target_accept=accept,
+            target_accept=1 - (1 - nuts.target_accept) / 3,
+            max_depth=FULL_DEPTH if following.stops_at_turn else min(following.max_depth + 1, FULL_DEPTH),
             near_normal=False,
         )
-    if thin == nuts.thin:
-        return None
-    return replace(following, draws=wanted_draws - wanted_draws * nuts.thin // thin, thin=thin)
+    return None if spacing == 1 else replace(following, draws=wanted_draws - int(wanted_draws / spacing))
 
 
 def _append(earlier: xr.Dataset, later: xr.Dataset, n_draws: int) -> xr.Dataset:
@@ -130,7 +140,7 @@ def converge(
     for repeats_left in range(MOST_REPEATS if persist else 0, -1, -1):
         posterior = sampler.align(posterior)
         record = diagnose(derive(posterior), stats)
-        following = _next_run(nuts, record, _shortfall(sampler.design, record), n_draws)
+        following = _next_run(nuts, stats, _shortfall(sampler.design, record), n_draws, repeats_left > 1)
         if (
             not repeats_left
             or following is None

@@ -26,7 +26,7 @@ def little(world):
 
 def test_a_finished_fit_is_kept_when_its_repeat_would_not_fit_in_memory(little, monkeypatch):
     monkeypatch.setattr(convergence, "MAX_RHAT", 1.0001)
-    monkeypatch.setattr(sampling.Sampler, "memory", lambda sampler, nuts: 1e15 if nuts.thin > 1 else 1)
+    monkeypatch.setattr(sampling.Sampler, "memory", lambda sampler, nuts: 1e15 if nuts.seed % 2 else 1)
     with pytest.warns(bf.ConvergenceWarning, match="R-hat"):
         assert bf.calibrate(little, folds=0).trace["posterior"].sizes["draw"] == 500
 

@@ -23,8 +23,11 @@ LONGEST_EXACT_STEP = 0.6
 class Nuts:
     """The settings of one run. `thin` is the number of transitions for each draw that is kept.
 
-    A transition takes at most 2^`max_depth` gradients. For a posterior that is `near_normal`, the integrator follows a
-    normal's trajectory exactly and corrects for the rest, which allows longer steps.
+    A transition takes at most 2^`max_depth` gradients, and all of them unless it `stops_at_turn`. Thousands of quick
+    parameters make a U-turn long before a slow one has crossed its range, so that one would move by a random walk.
+
+    For a posterior that is `near_normal`, the integrator follows a normal's trajectory exactly and corrects for the
+    rest, which allows longer steps.
 
     References
     ----------
@@ -39,6 +42,7 @@ class Nuts:
     progressbar: bool = False
     thin: int = 1
     max_depth: int = FULL_DEPTH
+    stops_at_turn: bool = True
     near_normal: bool = False
 
     def __post_init__(self) -> None:
@@ -75,6 +79,7 @@ def run_nutpie(compiled: Any, nuts: Nuts) -> xr.DataTree:
         chains=nuts.chains,
         target_accept=nuts.target_accept,
         seed=nuts.seed,
+        check_turning=nuts.stops_at_turn,
         maxdepth=nuts.max_depth,
         exact_normal_trajectory=nuts.near_normal,
         max_step_size=LONGEST_EXACT_STEP if nuts.near_normal else np.pi,
