@@ -11,6 +11,7 @@ from bayesfluid.arrays import Array
 from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
 from bayesfluid.kinds import PARAMETERS
 
+ALL = slice(None)
 SMALL_POOL = 20  # Fewer models say little about each item.
 LOW_CORRELATION = 0.7  # Below this correlation with accuracy, ability is not what people take it for.
 
@@ -39,9 +40,9 @@ def with_reported(posterior: xr.Dataset, scoring: xr.Dataset) -> xr.Dataset:
     return reported.assign_coords(scale=scoring["scale"])
 
 
-def _normal_item_draws(bank: ItemBank, size: int) -> tuple[Array, Array]:
+def _normal_item_draws(bank: ItemBank, items: Array | slice, size: int) -> tuple[Array, Array]:
     """From the bivariate normal of each item's discrimination and intercept, by its Cholesky factor."""
-    scoring = bank.scoring
+    scoring = bank.scoring.isel(item=items)
     covariance = scoring["covariance"].to_numpy().astype(float)
     with_discrimination = _along_ability(scoring, covariance[:, :-1].transpose(2, 0, 1))  # (parameter, item)
     sd = np.sqrt(_along_ability(scoring, with_discrimination[:-1].T).clip(0))
@@ -50,25 +51,21 @@ def _normal_item_draws(bank: ItemBank, size: int) -> tuple[Array, Array]:
 
     noise = np.random.default_rng(0).standard_normal((2, size // 2, 1))
     shared, own = np.concatenate([noise, -noise], axis=1)
-    discrimination = bank.curves.discrimination + sd * shared
+    discrimination = bank.curves.discrimination[items] + sd * shared
     intercept = scoring["intercept"].to_numpy() + shared_sd * shared + own_sd * own
-    positive = (sd > 0) & bank.curves.unidimensional  # As their prior has them.
+    positive = (sd > 0) & bank.curves.unidimensional[items]  # As their prior has them.
     return np.where(positive, discrimination.clip(1e-3), discrimination), intercept
 
 
-def item_draws(bank: ItemBank, size: int = 1000) -> tuple[Array, Array]:
+def item_draws(bank: ItemBank, size: int = 1000, items: Array | slice = ALL) -> tuple[Array, Array]:
     """Discriminations and intercepts over (draw, item). A compact bank gives `size` from its normal summary."""
     if "posterior" not in bank.groups:
-        return _normal_item_draws(bank, size)
-    posterior = bank.groups["posterior"]
-    shape = (-1, len(bank.items))
-    return posterior["discrimination"].to_numpy().reshape(shape), posterior["intercept"].to_numpy().reshape(
-        shape
-    )
+        return _normal_item_draws(bank, items, size)
+    return draws_of(bank, "discrimination")[:, items], draws_of(bank, "intercept")[:, items]
 
 
-def kind_draws(bank: ItemBank, name: str) -> Array:
-    """Return a sampled parameter of the kind over (draw, item). A compact bank has only its mean, as one draw."""
+def draws_of(bank: ItemBank, name: str) -> Array:
+    """Return a parameter of the items over (draw, item). A compact bank has only its mean, as one draw."""
     return bank.groups.get("posterior", bank.scoring)[name].to_numpy().reshape(-1, len(bank.items))
 
 
@@ -92,7 +89,7 @@ def item_parameters(bank: BankLike, *, prob: float = 0.9) -> pd.DataFrame:
     slope, intercept = item_draws(bank)
     table: dict[str, Any] = {name: bank.scoring[name].to_numpy() for name in ("item", "benchmark")}
     drawn = {"discrimination": slope, "difficulty": difficulty(slope, intercept), "intercept": intercept}
-    drawn |= {name: kind_draws(bank, name) for name in bank.curves.kind.sampled()}
+    drawn |= {name: draws_of(bank, name) for name in bank.curves.kind.sampled()}
     for name, draws in drawn.items():
         ends = np.quantile(draws, [0.5, tail, 1 - tail], axis=0).astype(float)
         table |= dict(zip([name, f"{name}_lower", f"{name}_upper"], ends, strict=True))

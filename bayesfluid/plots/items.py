@@ -11,10 +11,10 @@ from bayesfluid.analysis.flaws import judge_items
 from bayesfluid.arguments import check_prob
 from bayesfluid.arrays import Array
 from bayesfluid.bank.bands import Bands
-from bayesfluid.bank.bank import BankLike, ItemBank, use_bank
+from bayesfluid.bank.bank import BankLike, use_bank
 from bayesfluid.bank.curves import Curves
 from bayesfluid.bank.inputs import Items, item_ids, item_mask
-from bayesfluid.bank.parameters import difficulty, item_draws, kind_draws
+from bayesfluid.bank.parameters import difficulty, draws_of, item_draws
 from bayesfluid.errors import InputError
 from bayesfluid.kinds.binomial import BINOMIAL
 from bayesfluid.plots.canvas import BLUE, GREY, INK, MOST_PANELS, RED, chosen, difficulty_axis, label, panels
@@ -90,11 +90,8 @@ def item_curves(
     if not len(at):
         raise InputError("There is no item to draw: the list is empty, or the audit flags none.")
     figure_items = at[:MOST_PANELS]
-    few = {
-        name: g.isel(item=figure_items) for name, g in bank.groups.items() if name in ("scoring", "posterior")
-    }
-    slopes, intercepts = item_draws(ItemBank(few))
-    sampled = {name: kind_draws(ItemBank(few), name) for name in curves.kind.sampled()}
+    slopes, intercepts = item_draws(bank, items=figure_items)
+    sampled = {name: draws_of(bank, name)[:, figure_items] for name in curves.kind.sampled()}
     bands = gather(bank, responses, regraded).observed
     judged = {
         benchmark: judge_items(curves, bands, benchmark) for benchmark in set(curves.benchmark[figure_items])

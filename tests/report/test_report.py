@@ -92,6 +92,12 @@ def test_a_large_suite_is_listed_and_earlier_verdicts_are_marked(exact_bank, tmp
     assert {item: mark for item, mark in marks.items() if mark} == {"a/1": "true", "b/2": "false"}
 
 
+def test_items_of_one_benchmark_of_a_compact_suite_are_drawn(exact_bank):
+    world = bf.simulate(14, 20, benchmarks=list("abc"))
+    figure = bf.plots.item_curves(exact_bank(world, item_sd=0.2), ["b/3", "b/1"], responses=world)
+    assert [axes.get_title().split()[0] for axes in figure.axes if axes.get_title()] == ["b/3", "b/1"]
+
+
 def test_predictions_that_miss_get_a_caution(bank, world):
     new = world.isel(model=slice(60, 80))
     noisy = new.assign(correct=new["correct"].copy(data=new["correct"].values[:, ::-1]))
