@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
+from importlib import import_module
 from typing import Any
 
 from bayesfluid.errors import InputError, import_extra
@@ -93,18 +94,33 @@ def run_all[Job, Out](
     return list(results)
 
 
-def local_processes(most: int) -> Executor | None:
-    """Up to `most` processes on this machine, or None if it has one core or this is already a worker.
+class LocalCores(Executor):
+    """Shares the jobs of a `map` between this process and others, up to `most` in all and one for each core.
 
-    joblib's can start from a notebook, and from a script that has no `__main__` guard.
+    The others start at once, and import the `module` that the jobs will need while this one is still busy. joblib's
+    can start from a notebook, and from a script that has no `__main__` guard. A worker starts none of its own.
     """
-    from joblib import cpu_count
-    from joblib.externals.loky import get_reusable_executor
 
-    count = min(most, cpu_count())
-    if count < 2 or multiprocessing.parent_process() is not None:
-        return None
-    return get_reusable_executor(count)
+    def __init__(self, most: int, module: str) -> None:
+        from joblib import cpu_count
+        from joblib.externals.loky import get_reusable_executor
+
+        self._count = 1 if multiprocessing.parent_process() else min(most, cpu_count())
+        if self._count > 1:
+            self._others = get_reusable_executor(
+                self._count - 1, initializer=import_module, initargs=(module,)
+            )
+            self._others.submit(int)
+
+    def map(self, fn: Callable[..., Any], *iterables: Iterable[Any], **_: Any) -> Iterator[Any]:
+        jobs = list(zip(*iterables, strict=True))
+        futures = {at: self._others.submit(fn, *job) for at, job in enumerate(jobs) if at % self._count}
+        try:
+            own = {at: fn(*jobs[at]) for at in range(0, len(jobs), self._count)}
+            yield from (own[at] if at in own else futures[at].result() for at in range(len(jobs)))
+        finally:
+            for future in futures.values():
+                future.cancel()
 
 
 @contextmanager

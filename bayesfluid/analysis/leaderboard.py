@@ -31,7 +31,7 @@ def _ranks(own: Array, others: Array) -> Array:
     """Rank each model at its `own` value among the rest at theirs in `others`. All are over (draw, model)."""
     own, others = own.round(10), others.round(10)
     higher = [
-        len(row) - np.searchsorted(row, mine, "right") for row, mine in zip(np.sort(others), own, strict=True)
+        len(row) - row.searchsorted(mine, "right") for row, mine in zip(np.sort(others), own, strict=True)
     ]
     return 1 + np.array(higher) - (others > own)
 
@@ -55,8 +55,10 @@ def _ranking(
     rank = _ranks(each.mean[None], each.mean[None])[0]
     order = np.argsort(rank, kind="stable")
     worst, best = draws = together.draws(DRAWS, np.random.default_rng(0))
-    lower = np.quantile(_ranks(best, worst), (1 - each.prob) / 2, axis=0, method="nearest")
-    upper = np.quantile(_ranks(worst, best), (1 + each.prob) / 2, axis=0, method="nearest")
+    highest = _ranks(best, worst)
+    lowest = highest if (best == worst).all() else _ranks(worst, best)
+    lower = np.quantile(highest, (1 - each.prob) / 2, axis=0, method="nearest")
+    upper = np.quantile(lowest, (1 + each.prob) / 2, axis=0, method="nearest")
     # Each model's unknown answers are as likely to be at their worst as at their best.
     drawn = np.where(np.random.default_rng(1).random(best.shape) < 0.5, worst, best).round(10)
     first = drawn == drawn.max(axis=1, keepdims=True)

@@ -4,7 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import h5netcdf
 import xarray as xr
+from xarray.backends import H5NetCDFStore
 
 from bayesfluid.bank.checksum import append_checksums, start_file, verify_checksums
 from bayesfluid.bank.schema import FORMAT_VERSION, check_scoring
@@ -33,21 +35,26 @@ def write_groups(groups: Mapping[str, xr.Dataset], path: PathLike) -> None:
         scratch.write_bytes(content.getvalue())
 
 
-def _load_group(node: xr.DataTree) -> xr.Dataset:
-    group = node.to_dataset().load()
+def _load_group(opened: xr.Dataset) -> xr.Dataset:
+    group = opened.load()
     text = {name: c.astype(object) for name, c in group.coords.variables.items() if c.dtype.kind in "UT"}
     return group.assign_coords(text).drop_encoding()
 
 
 def _load_groups(file: Path, names: Sequence[str], where: object) -> dict[str, xr.Dataset]:
-    with xr.open_datatree(file, engine="h5netcdf", phony_dims="sort", decode_times=False) as tree:
-        if "format_version" not in getattr(tree.children.get("scoring"), "attrs", {}):
+    """Open only the groups that are wanted, since opening one takes longer than reading it."""
+    with h5netcdf.File(file, "r", phony_dims="sort", decode_vlen_strings=True) as root:
+        if "scoring" not in root.groups or "format_version" not in root["scoring"].attrs:
             raise InputError(f"{where} is a netCDF file, but not a bayesfluid bank.")
-        nodes = {name: tree.children[name] for name in names if name in tree.children}
-        size = sum(node.nbytes for node in nodes.values())
+        opened = {
+            name: xr.open_dataset(H5NetCDFStore(root[name]), engine="store", decode_times=False)
+            for name in names
+            if name in root.groups
+        }
+        size = sum(group.nbytes for group in opened.values())
         if size > MAX_BYTES:
             raise InputError(f"{where} holds {size / 1e9:,.0f} GB. The limit is {MAX_BYTES / 1e9:.0f} GB.")
-        groups = {name: _load_group(node) for name, node in nodes.items()}
+        groups = {name: _load_group(group) for name, group in opened.items()}
     check_scoring(groups["scoring"], where)
     return groups | {"scoring": groups["scoring"].assign_attrs(format_version=FORMAT_VERSION)}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,7 +23,7 @@ from bayesfluid.calibration.pool import check_ability, check_pool, drop_silent_m
 from bayesfluid.calibration.priors import prior_settings
 from bayesfluid.calibration.screening import drop_unrelated_models, turn_backward_benchmarks
 from bayesfluid.calibration.settings import Settings
-from bayesfluid.calibration.validation import WholeFit, cross_validate
+from bayesfluid.calibration.validation import WholeFit, cross_validate, executor_for_folds
 from bayesfluid.errors import ConvergenceWarning, InputError, some, warn
 from bayesfluid.estimate.expected import no_better_than_random
 from bayesfluid.irt.blocks import for_users
@@ -113,6 +114,8 @@ def _sample_and_validate(
     design = sampler.design
     nuts = settings.nuts_for(design, not isinstance(sampler, OwnSampler))
     fit = converge(sampler, nuts, settings.persist, partial(derive, design))
+    if settings.folds:
+        settings = replace(settings, executor=executor_for_folds(design.responses, settings))
     whole = WholeFit.of(design, fit.posterior)
     groups = _groups(whole, with_directions, whole.items)
     groups["prior"] = sampler.draw_prior(fit.posterior, nuts.seed)

@@ -58,7 +58,9 @@ def families_by_answers(responses: xr.Dataset) -> Array:
     ]
     distance = (1 - _concordance(rates(responses.isel(item=items)))).clip(0)
     group = fcluster(linkage(squareform(distance, checks=False), "average"), 1 - NEAR_COPY, "distance")
-    return pd.Series(families).groupby(group).transform(lambda own: own.mode().iloc[0]).to_numpy(object)
+    counts = pd.DataFrame({"group": group, "family": families}).groupby(["group", "family"]).size()
+    commonest = dict(counts.groupby("group").idxmax().tolist())
+    return np.array([commonest[own] for own in group], object)
 
 
 def _is_unrelated(cells: Cells) -> Array:

@@ -1,7 +1,7 @@
 """Cross-validation by family: estimate the items without some families, test their models, and keep the errors."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ from bayesfluid.estimate.estimand import TARGETS
 from bayesfluid.estimate.widening import FEWEST_FAMILIES, FEWEST_HELD_OUT, SELECTIONS
 from bayesfluid.irt.design import Design
 from bayesfluid.irt.start import refit_items
-from bayesfluid.parallel import local_processes, run_all
+from bayesfluid.parallel import LocalCores, run_all
 from bayesfluid.responses.table import OVERALL
 
 MOST_REPLAYS = 120
@@ -129,6 +129,14 @@ def _as_group(models: list[Errors], family_codes: Array, tested: Sequence[str]) 
     )
 
 
+def executor_for_folds(responses: xr.Dataset, settings: Settings) -> Executor | None:
+    """Return where the held-out tests run. Any processes start now, so an early call has them ready in time."""
+    n_cells = min(responses.sizes["model"], MOST_REPLAYS) * responses.sizes["item"]
+    if settings.executor or n_cells < WORTH_PROCESSES:
+        return settings.executor
+    return LocalCores(settings.folds, held_out_errors.__module__)
+
+
 def cross_validate(
     fit: WholeFit,
     summarise: Summarise,
@@ -155,6 +163,7 @@ def cross_validate(
         )
         return Validation(None, {})
     folds = _folds(fit.design.n_dimensions, families, rows, settings)
+    executor = executor_for_folds(responses, settings)
     with threadpool_limits(1), ThreadPoolExecutor(min(cpu_count(), FOLDS_AT_ONCE)) as threads:
         banks, last_steps = zip(*threads.map(partial(_fit_fold, fit, summarise), folds), strict=True)
     jobs = []
@@ -162,8 +171,6 @@ def cross_validate(
         jobs.append(
             (bank, list(each_model(as_bank_columns(bank.scoring, responses.isel(model=fold.replayed)))))
         )
-    n_cells = sum(len(fold.replayed) for fold in folds) * responses.sizes["item"]
-    executor = settings.executor or (local_processes(len(jobs)) if n_cells >= WORTH_PROCESSES else None)
     label = "Cross-validating" if settings.progressbar else None
     models = [
         errors for done in run_all(partial(held_out_errors, tested), jobs, executor, label) for errors in done

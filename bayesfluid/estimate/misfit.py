@@ -4,7 +4,7 @@ A *lapse* is an answer that has nothing to do with ability. Lapses that are alwa
 item's chance, and lapses that are always right put a floor under it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ GUESSERS = ((0.9, 0.25, 0.001), (0.9, 0.5, 0.001))
 SERIOUS = 0.15  # Healthy models often have a few lapses. From this share, they are a misfit.
 NEGLIGIBLE = 1e-4  # Hypotheses that are less probable than this are dropped.
 ROUGH = Effort(8, 0.05)  # Weighing hypotheses needs no more.
-SCREENED_FROM = 400  # Answers. With fewer, a serious misfit is seldom ruled out.
+SCREENED_FROM = 150  # Answers. With fewer, the large shares are too seldom ruled out to save time.
 
 _MISFITS = [*((share, rate, SHARES[share] / len(RATES)) for share, rate in product(SHARES, RATES)), *GUESSERS]
 _HYPOTHESES = np.array([(0.0, 0.0, 1 - sum(prior for *_, prior in _MISFITS)), *_MISFITS])
@@ -80,41 +80,67 @@ def _log_evidence(batch: Batch, fits: Posterior, lapses: Lapses) -> Array:
     return log_likelihood + log_prior + np.linalg.slogdet(fits.covariance @ curves.prior_precision)[1] / 2
 
 
-def _mixtures(
-    curves: Curves, answers: Sequence[Answers], posteriors: Sequence[Posterior], n_hypotheses: int
-) -> Iterator[Mixture]:
-    """Fit the first so many hypotheses to each model, from its posterior, and keep those that remain plausible."""
-    tried = Lapses(_LAPSES.share[:n_hypotheses], _LAPSES.rate[:n_hypotheses])
-    each_posterior = iter(posteriors)
-    for batch, fits in normal_fits(curves, answers, posteriors, tried, ROUGH):
-        evidence = _log_evidence(batch, fits, tried) + _LOG_PRIOR[:n_hypotheses]
-        totals = np.logaddexp.reduce(evidence, axis=1)
-        weights = np.exp(evidence - totals[:, None])
-        for mean, covariance, weight, total in zip(fits.mean, fits.covariance, weights, totals, strict=True):
-            mean[0], covariance[0] = next(each_posterior)[:2]
-            kept = weight > NEGLIGIBLE
-            kept[0] = True
-            lapses = Lapses(tried.share[kept], tried.rate[kept])
-            yield Mixture(weight[kept] / weight[kept].sum(), mean[kept], covariance[kept], lapses, total)
+class _Fitted(NamedTuple):
+    """Each model's posterior under each hypothesis, and the log probability of its answers. Untried ones have none."""
+
+    mean: Array
+    covariance: Array
+    log_evidence: Array
+
+
+def _fit(curves: Curves, answers: Sequence[Answers], fitted: _Fitted, rows: Array, tried: slice) -> None:
+    """Fit some hypotheses to the models at `rows`, from their posteriors under the first. It works in place."""
+    lapses = Lapses(_LAPSES.share[tried], _LAPSES.rate[tried])
+    starts = list(map(Posterior, fitted.mean[rows, 0], fitted.covariance[rows, 0]))
+    n_done = 0
+    for batch, fits in normal_fits(curves, [answers[row] for row in rows], starts, lapses, ROUGH):
+        at = rows[n_done : n_done + len(fits.mean)], tried
+        fitted.mean[at], fitted.covariance[at] = fits.mean, fits.covariance
+        fitted.log_evidence[at] = _log_evidence(batch, fits, lapses)
+        n_done += len(fits.mean)
+
+
+def _may_lapse_more(log_evidence: Array) -> Array:
+    """Mask the models (model,) whose evidence (model, hypothesis) on the mild hypotheses does not rule out the rest.
+
+    At any one position, the log likelihood is concave in the share of lapses. So at each rate, the line through the
+    two mild shares lies above it at the larger ones.
+    """
+    smallest, second, third = list(SHARES)[:3]
+    first, last = np.split(log_evidence[:, 1:_N_MILD], 2, axis=1)
+    bound = last + (last - first) * (third - second) / (second - smallest)
+    total = np.logaddexp.reduce(log_evidence + _LOG_PRIOR, axis=1)
+    return bound.max(axis=1) + _LOG_PRIOR[_N_MILD] - total > np.log(NEGLIGIBLE)
 
 
 def weigh_hypotheses(
     curves: Curves, answers: Sequence[Answers], posteriors: Sequence[Posterior]
 ) -> list[Mixture]:
-    """Return each model's mixture over the hypotheses.
+    """Return each model's mixture over the hypotheses that remain plausible."""
+    own_mean = np.array([posterior.mean for posterior in posteriors])
+    own_covariance = np.array([posterior.covariance for posterior in posteriors])
+    fitted = _Fitted(
+        own_mean[:, None].repeat(len(_HYPOTHESES), axis=1),
+        own_covariance[:, None].repeat(len(_HYPOTHESES), axis=1),
+        np.full((len(answers), len(_HYPOTHESES)), -np.inf),
+    )
+    is_screened = np.array([len(own.items) >= SCREENED_FROM for own in answers])
+    _fit(curves, answers, fitted, np.flatnonzero(~is_screened), slice(None))
+    if len(rows := np.flatnonzero(is_screened)):
+        _fit(curves, answers, fitted, rows, slice(_N_MILD))
+        _fit(curves, answers, fitted, rows[_may_lapse_more(fitted.log_evidence[rows])], slice(_N_MILD, None))
+    fitted.mean[:, 0], fitted.covariance[:, 0] = own_mean, own_covariance
 
-    At any one position, the log likelihood is concave in the share of lapses. So many answers that rule out the
-    smallest serious share, at every rate, are not tried on the larger ones.
-    """
-
-    def fit(rows: list[int], n_hypotheses: int) -> dict[int, Mixture]:
-        own = [answers[row] for row in rows], [posteriors[row] for row in rows]
-        return dict(zip(rows, _mixtures(curves, *own, n_hypotheses), strict=True))
-
-    screened = fit([row for row, own in enumerate(answers) if len(own.items) >= SCREENED_FROM], _N_MILD)
-    found = {row: mixture for row, mixture in screened.items() if not mixture.misfit}
-    found |= fit([row for row in range(len(answers)) if row not in found], len(_HYPOTHESES))
-    return [found[row] for row in range(len(answers))]
+    log_weights = fitted.log_evidence + _LOG_PRIOR
+    totals = np.logaddexp.reduce(log_weights, axis=1)
+    mixtures = []
+    for row, weight in enumerate(np.exp(log_weights - totals[:, None])):
+        kept = weight > NEGLIGIBLE
+        kept[0] = True
+        moments = fitted.mean[row, kept], fitted.covariance[row, kept]
+        lapses = Lapses(_LAPSES.share[kept], _LAPSES.rate[kept])
+        mixtures.append(Mixture(weight[kept] / weight[kept].sum(), *moments, lapses, totals[row]))
+    return mixtures
 
 
 def with_lapses(forecast: Forecast, lapses: Lapses) -> Forecast:
