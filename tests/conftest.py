@@ -1,6 +1,8 @@
+import contextlib
 import gc
 import importlib
 import os
+import shutil
 from dataclasses import replace
 from functools import wraps
 from pathlib import Path
@@ -56,6 +58,13 @@ def pytest_configure(config):
 
         bf.simulate = shifted_simulate
         Settings.nuts = lambda self, *given: replace(nuts(self, *given), seed=self.seed + shift)
+
+
+def pytest_collection_modifyitems(config, items):
+    """A target that the usual seeds miss may be met by luck under others."""
+    for item in items if config.getoption("--shift-seeds") else ():
+        if mark := item.get_closest_marker("xfail"):
+            item.add_marker(pytest.mark.xfail(**mark.kwargs | {"strict": False}), append=False)
 
 
 def pytest_runtest_setup(item):
@@ -233,12 +242,7 @@ def world_extended(world, second):
     return bf.read_responses([world[["correct", "trials"]], second])
 
 
-@pytest.fixture
-def example_files(bank, bank_rasch, world, tmp_path, monkeypatch):
-    """Work in a folder with the files that the manual and the docstrings name. Yields one new model's answers."""
-    import matplotlib.pyplot as plt
-
-    monkeypatch.chdir(tmp_path)
+def _write_example_files(bank, bank_rasch, world):
     bank.save("bank.nc")
     bank_rasch.save("rasch.nc")
     table = world["correct"].to_pandas()
@@ -258,5 +262,21 @@ def example_files(bank, bank_rasch, world, tmp_path, monkeypatch):
         "more.csv"
     )
     (1 - table[:60][["sim/7"]]).to_csv("regraded.csv")
-    yield table.iloc[70]
+
+
+@pytest.fixture(scope="session")
+def example_folder(bank, bank_rasch, world, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("examples")
+    with contextlib.chdir(folder):
+        _write_example_files(bank, bank_rasch, world)
+    return folder
+
+
+@pytest.fixture
+def example_files(example_folder, world, tmp_path, monkeypatch):
+    """Work in a folder with the files that the manual and the docstrings name. Yields one new model's answers."""
+    import matplotlib.pyplot as plt
+
+    monkeypatch.chdir(shutil.copytree(example_folder, tmp_path, dirs_exist_ok=True))
+    yield world["correct"].to_pandas().iloc[70]
     plt.close("all")

@@ -148,13 +148,13 @@ def test_all_answers_give_the_exact_accuracy_and_anchors_predict_it(reference, n
     assert covered(table, "accuracy", truth) >= 0.75
 
 
-def test_30_anchors_predict_accuracy_within_6_points(request, reference, kind, truth):
-    if kind == "rasch":
-        if request.config.getoption("--shift-seeds"):
-            pytest.skip("The miss is within noise, so another seed may meet the target")
-        request.applymarker(
-            pytest.mark.xfail(strict=True, reason="One slope misfits these items: it is 0.062.")
-        )
+ONE_SLOPE = pytest.mark.xfail(strict=True, reason="One slope misfits these items: it is 0.062.")
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[ONE_SLOPE] * (kind == "rasch")) for kind in SHARED_FITS], indirect=True
+)
+def test_30_anchors_predict_accuracy_within_6_points(reference, truth):
     new = truth.isel(model=slice(60, None))
     table = bf.score(reference, new, anchors=bf.select_anchors(reference, 30))
     assert np.abs(table["accuracy"] - rates(new).mean(axis=1)).mean() < 0.06

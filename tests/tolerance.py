@@ -14,6 +14,11 @@ def assert_coverage(held, prob=0.9, *, at_least=False):
     assert least <= held.mean() <= (1 if at_least else most), (held.mean(), least, most)
 
 
+def assert_rate_below(events, rate):
+    """Check that independent events, each true or false, do not show a rate above `rate`."""
+    assert_coverage(~np.asarray(events, bool), 1 - rate, at_least=True)
+
+
 def standard_error(values):
     """Return that of the mean of independent values."""
     return np.std(np.asarray(values), ddof=1) / np.sqrt(np.size(values))

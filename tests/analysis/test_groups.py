@@ -8,6 +8,7 @@ import bayesfluid as bf
 from bayesfluid.bank.inputs import item_ids
 from bayesfluid.cli import app
 from benchmarks.leaks import count_flags, plant, shuffled_flags
+from tests.tolerance import assert_rate_below
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,7 @@ def test_the_quirks_that_relatives_share_are_not_leaks_and_are_estimated(whole, 
 
 
 def test_items_that_break_for_one_group_have_negative_effects(whole, clean):
-    is_broken = clean["true_intercept"].to_series().rank(ascending=False).to_numpy() <= 10
+    is_broken = clean["correct"].mean("model").to_series().rank(method="first").to_numpy() > 390
     flagged = bf.audit(whole(shifted(clean, -8.0 * is_broken)), by="family", false_flags=0.01).query(
         "flagged"
     )
@@ -92,7 +93,7 @@ def test_other_kinds_of_bank_with_gaps_raise_no_flags(whole, design):
     world = world.assign(correct=world["correct"] * asked, trials=world["trials"] * asked)
     table = bf.audit(whole(world), by="family")
     assert table["n_models"].min() == 3
-    assert table["flagged"].mean() < 0.002
+    assert_rate_below(table["flagged"], 0.001)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from bayesfluid.backtest.advice import advice
 from bayesfluid.backtest.methods import METHODS
 from bayesfluid.backtest.pool import Pool
 from bayesfluid.backtest.trials import try_methods
+from tests.tolerance import assert_mean_below
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(are raw|calibrated on|own models|as with|as when)")
 
@@ -38,9 +39,10 @@ def table(trials):
     return measures.summarise(trials).set_index("method")
 
 
-def test_every_method_predicts_accuracy_and_adaptive_ones_do_best(table):
+def test_every_method_predicts_accuracy_and_adaptive_ones_do_best(table, trials):
     assert table.loc["all", ["error", "rank_correlation", "mislabels"]].tolist() == pytest.approx([0, 1, 50])
-    assert (table["error"] < 0.075).all()
+    for _, own in trials.groupby("method"):
+        assert_mean_below((own["accuracy"] - own["truth"]).abs(), 0.06)
     assert (table["rank_correlation"] > 0.9).all()
     for method in ("random-irt", "fluid", "metabench", "bayesfluid-anchors", "bayesfluid-accuracy"):
         assert table["error"][method] < table["error"]["random"], method
@@ -75,13 +77,14 @@ def test_no_method_reads_an_answer_that_it_did_not_ask_for(pool):
 
 
 def test_gaps_are_never_wrong_answers(exact_bank, world):
-    strong = world.isel(model=[world["true_latent"].to_numpy().argmax()])
-    asked = np.random.default_rng(0).random((41, 200)) < 0.7
+    strong = world.isel(model=np.argsort(world["true_latent"].to_numpy()[:, 0])[-15:-5])
+    asked = np.random.default_rng(0).random((50, 200)) < 0.7
     known = world.isel(model=slice(40))
     pool = Pool(known[["correct", "trials"]] * asked[:40], exact_bank(known), exact_bank(known))
     assert np.abs(pool.accuracy - known["correct"].mean("item")).mean() < 0.02
     found = try_methods(pool, METHODS, [30], strong[["correct", "trials"]] * asked[40:])
-    assert found.groupby("method")["accuracy"].mean().min() > 0.8
+    # Gaps that counted as wrong would leave 0.7 of the accuracy.
+    assert found.groupby("method")["accuracy"].mean().min() > 0.85 * strong["correct"].mean()
 
 
 def test_medoids_find_planted_clusters_and_their_sizes():

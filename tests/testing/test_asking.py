@@ -82,15 +82,12 @@ SEEKS_NO_GUESSER = pytest.mark.xfail(strict=True, reason="Picks for ability say 
 def test_a_pass_mark_decides_clear_cases_quickly(truth, world, answers_of, target, mark, method, most):
     ability = world["true_latent"].values[:, 0]
     for level in (-1.2, 1.2):
-        result = bf.evaluate(
-            truth,
-            answers_of(world, np.abs(ability - level).argmin()),
-            pass_mark=mark,
-            target=target,
-            method=method,
-        )
-        assert (result.stop_reason, result.passed) == ("decided", level > 0)
-        assert result.n_items < most
+        results = [
+            bf.evaluate(truth, answers_of(world, row), pass_mark=mark, target=target, method=method)
+            for row in np.argsort(np.abs(ability - level))[:5]
+        ]
+        assert {(result.stop_reason, result.passed) for result in results} == {("decided", level > 0)}
+        assert np.median([result.n_items for result in results]) < most
 
 
 def test_costs_buy_information_and_keep_the_budget(truth, world, answers_of):

@@ -10,6 +10,7 @@ import bayesfluid as bf
 from bayesfluid.estimate.estimand import whole_bank
 from bayesfluid.estimate.interval import SCORES
 from bayesfluid.estimate.widening import NOT_ADAPTIVE, conformal_factors, find_widening
+from tests.tolerance import assert_coverage, assert_mean_below
 
 
 def covered(table, name, truth):
@@ -29,9 +30,13 @@ def test_a_fitted_bank_beats_random_items_and_its_intervals_hold(bank_3d, world_
         bf.replay(bank_3d, new, max_items=40, target="accuracy", batch_size=4),
         new["correct"].mean("item"),
     )
-    random = np.mean([np.abs(new["correct"][:, at::5].mean("item") - score) for at in range(5)])
-    assert np.abs(table["accuracy"] - score).mean() < 0.75 * random
-    assert 0.83 < covered(table, "accuracy", score.values) < 0.99
+    random = np.mean([np.abs(new["correct"][:, at::5].mean("item") - score) for at in range(5)], axis=0)
+    error = np.abs(table["accuracy"] - score)
+    assert error.mean() < random.mean()
+    assert_mean_below(error - 0.75 * random, 0)
+    assert_coverage(
+        score.to_series().reset_index(drop=True).between(table["accuracy_lower"], table["accuracy_upper"])
+    )
 
 
 def test_every_answer_right_ranks_first_and_none_last(bank, world):
@@ -78,12 +83,14 @@ def test_misfit_is_reported_and_allowed_for(exact_bank, rate, symptom):
     world = world.assign(true_intercept=world["true_intercept"] * 2, true_slope=world["true_slope"] * 2)
     bank = exact_bank(world)
     sound = rng.random(1500) < bank.curves.chance(np.zeros(1))
-    strayed = np.where(rng.random(1500) < 0.4, rng.random(1500) < rate, sound)
-    table = pd.DataFrame([sound, strayed], ["sound", "strayed"], bank.items).iloc[:, :300]
-    with pytest.warns(bf.BayesfluidWarning, match=f"^'strayed' .*{symptom}"):
-        scores = bf.score(bank, table)
-    assert scores["misfit"][0] < 0.05
-    assert covered(scores[1:], "accuracy", strayed.mean()) == 1
+    reruns = rng.random((40, 1500)) < bank.curves.chance(np.zeros(1))
+    strayed = np.where(rng.random(reruns.shape) < 0.4, rng.random(reruns.shape) < rate, reruns)
+    table = pd.DataFrame([sound, *strayed], ["sound", *(f"strayed{at}" for at in range(40))], bank.items)
+    with pytest.warns(bf.BayesfluidWarning, match=rf"^Each of 'strayed.* and 3\d more .*{symptom}"):
+        scores = bf.score(bank, table.iloc[:, :300]).set_index("model")
+    assert scores["misfit"]["sound"] < 0.05
+    held = table.mean(axis=1).between(scores["accuracy_lower"], scores["accuracy_upper"])
+    assert_coverage(held[1:], at_least=True)
 
 
 def test_a_fall_on_one_benchmark_shows_while_another_rises(bank_suite):
