@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import bayesfluid as bf
 from bayesfluid.bank.scoring import identified, make_scoring
+from bayesfluid.bank.simulate import draw_answers
 
 pytest.register_assert_rewrite("tests.examples", "tests.tolerance")
 
@@ -160,26 +161,42 @@ def bank_suite(fitted, world_suite):
     return fitted("bank_suite", lambda: _calibrate(world_suite))
 
 
+def _from_the_prior(world, seed):
+    """Draw the items again from the prior's own family, under which a posterior's intervals must hold exactly."""
+    rng = np.random.default_rng(seed)
+    size = world.sizes["item"]
+    world["true_slope"][:, 0] = np.logaddexp(0, 2 * rng.normal(1.2, 0.5, size)) / 2
+    world["true_intercept"][:] = rng.normal(0, 1.4, size)
+    logit = world["true_latent"].values @ world["true_slope"].values.T + world["true_intercept"].values
+    floors = np.asarray(world.get("true_guessing", np.zeros(size)))
+    is_graded = np.full(size, "score_low" in world.coords)
+    world["correct"][:] = draw_answers(rng, logit, world["trials"].values, floors, is_graded)
+    return world
+
+
+@pytest.fixture(scope="session")
+def world_binary():
+    return _from_the_prior(bf.simulate(60, 200, seed=7), 107)
+
+
 @pytest.fixture(scope="session")
 def world_graded():
-    return bf.simulate(160, 120, score_range=(1, 10), seed=4)
+    return _from_the_prior(bf.simulate(160, 120, score_range=(1, 10), seed=4), 104)
 
 
 @pytest.fixture(scope="session")
 def world_trials():
-    return bf.simulate(160, 120, trials=5, seed=5)
+    return _from_the_prior(bf.simulate(160, 120, trials=5, seed=5), 105)
 
 
 @pytest.fixture(scope="session")
 def world_3pl():
-    """With items from the prior's own family. Among guesses, 60 models cannot show that slopes are skewed."""
-    rng = np.random.default_rng(106)
-    world = bf.simulate(160, 120, options=4, seed=6)
-    world["true_slope"][:, 0] = np.logaddexp(0, 2 * rng.normal(1.2, 0.5, 120)) / 2
-    world["true_intercept"][:] = rng.normal(0, 1.4, 120)
-    known = expit(world["true_latent"].values @ world["true_slope"].values.T + world["true_intercept"].values)
-    world["correct"][:] = rng.random(known.shape) < known + (1 - known) * world["true_guessing"].values
-    return world
+    return _from_the_prior(bf.simulate(160, 120, options=4, seed=6), 106)
+
+
+@pytest.fixture(scope="session")
+def bank_binary(fitted, world_binary):
+    return fitted("bank_binary", lambda: _calibrate(world_binary, folds=0))
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from bayesfluid.bank.scoring import rates
 from bayesfluid.calibration.first import FITTED_KINDS
 from bayesfluid.irt.observe import OBSERVERS
 from bayesfluid.testing.policies import METHODS
+from tests.tolerance import assert_correlation_above, assert_mean_below
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(are raw|calibrated on|as with|as when)")
 # Each kind's shared fit, and the simulation whose first 60 models it was fitted to.
@@ -99,9 +100,9 @@ def test_a_policy_measures_new_models(reference, method, new):
     truth = rates(new).mean(axis=1)
     table = bf.replay(reference, new, method=method, max_items=40, batch_size=4)
     assert {len(set(items)) for items in table["items"]} == {40}
-    assert np.abs(table["accuracy"] - truth).mean() < 0.055
+    assert_mean_below(np.abs(table["accuracy"] - truth), 0.045)
     assert ((table["accuracy_lower"] <= truth) & (truth <= table["accuracy_upper"])).mean() >= 0.75
-    assert np.corrcoef(table["ability"], new["true_latent"][:, 0])[0, 1] > 0.9
+    assert_correlation_above(table["ability"], new["true_latent"][:, 0], 0.92)
 
 
 def test_a_policy_keeps_the_ledger_and_resumes(reference, method, truth, tmp_path):

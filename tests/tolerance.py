@@ -29,6 +29,12 @@ def assert_mean_below(values, bound):
     assert np.mean(values) - Z * standard_error(values) <= bound, (np.mean(values), standard_error(values))
 
 
+def assert_correlation_above(first, second, bound):
+    """Check that independent pairs do not show a correlation below `bound`, on Fisher's scale."""
+    found = np.corrcoef(first, second)[0, 1]
+    assert np.arctanh(found) + Z / np.sqrt(len(first) - 3) >= np.arctanh(bound), found
+
+
 def assert_intervals_hold(draws, truth, prob=0.9):
     """Check that the central intervals of draws over (chain, draw, parameter) hold the truth at their rate.
 

@@ -19,8 +19,10 @@ GRADED_DEPENDENCE = 0.1
 FLOOR_SPREAD = 0.4  # In log odds.
 
 
-def _answers(rng: np.random.Generator, logit: Array, trials: Array, floors: Array, graded: Array) -> Array:
-    """The sum of each cell's scores. `floors` and `graded` are over (item,)."""
+def draw_answers(
+    rng: np.random.Generator, logit: Array, trials: Array, floors: Array, graded: Array
+) -> Array:
+    """Draw the sum of each cell's scores. `floors` and `graded` are over (item,)."""
     dispersion = np.where(graded, GRADED_DISPERSION, 1)
     kind = Guessing(dispersion, np.where(graded, GRADED_DEPENDENCE, TRIAL_DEPENDENCE), floors)
     if graded.any() or trials.max() > 1:
@@ -90,7 +92,9 @@ def simulate(
     if options is not None:
         floors = sigmoid(rng.normal(-np.log(whole_number("options", options, 2) - 1), FLOOR_SPREAD, total))
     counts = np.full((n_models, total), whole_number("trials", trials, 1))
-    correct = _answers(rng, latent @ slope.T + intercept, counts, floors, np.array(list(map(bool, ranges))))
+    correct = draw_answers(
+        rng, latent @ slope.T + intercept, counts, floors, np.array(list(map(bool, ranges)))
+    )
     correct = np.where(wrong_key, counts - correct, correct)
     responses = make_responses(correct, counts, models, items, facts=range_facts(ranges)).assign(
         true_latent=(("model", "dimension"), latent),

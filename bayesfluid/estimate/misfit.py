@@ -58,6 +58,12 @@ class Mixture(NamedTuple):
     def likeliest_misfit(self) -> int:
         return int(self._serious_weight.argmax())
 
+    def agreement_with(self, hypothesis: int) -> float:
+        """Return the probability, given a misfit, that lapses are like a hypothesis's: wrong, right or at random."""
+        rate = self.lapses.rate[:, 0]
+        kind = np.where(rate % 1, 0.5, rate)
+        return float(self._serious_weight @ (kind == kind[hypothesis])) / self.misfit
+
 
 def without_misfit(posterior: Posterior) -> Mixture:
     """Make a mixture of the bank's own hypothesis alone."""

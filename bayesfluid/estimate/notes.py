@@ -13,6 +13,7 @@ from bayesfluid.estimate.measurement import Measurement
 from bayesfluid.responses.ranges import SLACK
 
 REPORTED_MISFIT = 0.5
+NAMED_SYMPTOM = 0.8  # The probability, given a misfit, from which its kind is named.
 NOTED_FAILURES = 0.05  # The share of the items asked from which failures are noted.
 SURE = 0.85  # An item is easy for a model from this chance, and hard up to 1 minus it.
 WIDE_RANGE = 2
@@ -32,7 +33,10 @@ def _misfit_note(now: Measurement) -> str:
     hard = now.answers.scores[chance <= 1 - SURE]
     missed = [f"it missed {(1 - easy).sum():.0f} of {len(easy)} easy items"] if (easy < 1).any() else []
     solved = [f"it solved {hard.sum():.0f} of {len(hard)} hard items"] if hard.any() else []
-    if rate == 0:
+    if mixture.agreement_with(hypothesis) < NAMED_SYMPTOM:
+        symptom = "gives some answers that have nothing to do with its ability, as when a run is faulty"
+        counts = missed + solved
+    elif rate == 0:
         symptom = "fails items that should be easy for it, as with a broken prompt or parser"
         counts = missed
     elif rate == 1:

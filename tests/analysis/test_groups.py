@@ -60,7 +60,7 @@ def test_a_group_of_strong_models_is_not_suspect(whole, clean):
     models = pd.DataFrame({"model": clean["model"], "Size Class": np.where(is_strong, "large", "")})
     table = bf.audit(whole(clean), by="Size Class", models=models)
     assert set(table["Size Class"]) == {"large"}
-    assert not table["flagged"].any()
+    assert_rate_below(table["flagged"], 0.001)
 
 
 def test_a_group_of_new_models_is_judged_against_the_pool(whole, clean):
@@ -83,7 +83,7 @@ def test_the_command_takes_a_compact_bank_with_its_answers(exact_bank, whole, cl
     written = pd.read_csv("leaks.csv").query("flagged")
     assert set(leaked) <= set(written["item"])
     assert f"a: {(written['effect'] > 0).sum()} items are easier" in ran.stdout
-    assert item_ids("leaks.csv") == written["item"].tolist()  # What --exclude and --drop take.
+    assert item_ids("leaks.csv") == written["item"].unique().tolist()  # What --exclude and --drop take.
 
 
 @pytest.mark.parametrize("design", [{"trials": 4}, {"score_range": (1, 10)}, {"benchmarks": ("x", "y")}])

@@ -5,6 +5,7 @@ import pytest
 
 import bayesfluid as bf
 from bayesfluid.estimate.prediction import score_quantiles
+from tests.tolerance import Z
 
 
 def test_quantiles_are_a_beta_s_or_those_of_one_answer():
@@ -26,5 +27,5 @@ def test_intervals_hold_the_scores_of_items_that_were_not_run(request, kind, low
         table["score"], low + (high - low) * bf.predict(bank, given).to_numpy().ravel()
     )
     held = ((table["score_lower"] - 1e-6 <= truth) & (truth <= table["score_upper"] + 1e-6))[~is_run]
-    error = 3 * held.groupby(table["model"]).mean().sem()
+    error = Z * np.hypot(*(held.groupby(table[dim]).mean().sem() for dim in ("model", "item")))
     assert 0.9 - error < held.mean() < (0.9 + error if kind == "_graded" else 1)

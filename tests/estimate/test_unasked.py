@@ -7,6 +7,7 @@ import pytest
 import bayesfluid as bf
 from bayesfluid.estimate.unasked import fit_normal
 from benchmarks.index import helm_answers, judge_unasked, rough_bank, two_each
+from tests.tolerance import Z
 
 pytestmark = pytest.mark.filterwarnings("ignore:These intervals are raw")
 
@@ -20,8 +21,9 @@ def suite():
 
 def assert_no_worse_than_regression(cells):
     excess = cells["error"] - cells["regression"]
-    assert excess.mean() < 2 * excess.sem()
-    assert abs(cells["coverage"].mean() - 0.9) < 3 * np.sqrt(0.09 / len(cells))
+    assert excess.mean() < Z * excess.sem()
+    # A model's two cells share its errors.
+    assert abs(cells["coverage"].mean() - 0.9) < Z * np.sqrt(0.09 / (len(cells) / 2))
 
 
 def test_they_are_predicted_as_well_as_by_regression(suite):

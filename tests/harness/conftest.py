@@ -75,7 +75,7 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _without_doubts_about_the_measurement():
     """The banks are not cross-validated, and the models' answers have nothing to do with them."""
-    warnings.filterwarnings("ignore", "These intervals are raw|.* every model that the bank")
+    warnings.filterwarnings("ignore", "These intervals are raw|.* every model that the bank|.* probably ")
 
 
 @pytest.fixture

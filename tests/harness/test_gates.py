@@ -122,7 +122,6 @@ def test_a_live_run_journals_scores_in_the_bank_s_range(tasks, make_bank, cli):
     assert "0 lies outside the range" in refused
 
 
-@pytest.mark.filterwarnings("ignore:.*probably")
 def test_a_journal_keeps_its_chances(make_bank, tmp_path):
     ids = [f"quiz/{at}" for at in range(120)]
     bank = make_bank(ids, {})

@@ -68,7 +68,6 @@ def run(fake, tasks, sums_bank):
     ("prompting", "batch_size"),
     [({}, 1), (CHAT, 4), (CHAT | {"num_fewshot": 1, "fewshot_as_multiturn": False}, 3)],
 )
-@pytest.mark.filterwarnings("ignore:.*probably")
 def test_a_live_run_is_a_replay_of_a_full_run(fake, full_run, bank_of, run, prompting, batch_size):
     logs, requests = full_run(**prompting)
     (bank, logs), model = bank_of(logs), fake.Fake()
@@ -160,7 +159,6 @@ def test_a_passing_failure_is_retried(fake, run):
 
 
 @pytest.mark.parametrize(("batch_size", "retries", "tries"), [(1, 2, 3), (4, 0, 2)])
-@pytest.mark.filterwarnings("ignore:.*probably")
 def test_an_item_that_keeps_failing_is_skipped_and_counted(fake, run, batch_size, retries, tries):
     bad = run().items[0]
     question = f"Question: Is {bad.removeprefix('sums/')} odd?"

@@ -1,6 +1,7 @@
-"""Each new kind recovers what was simulated, and a new model's fast posterior is the one that NUTS finds."""
+"""Each kind recovers what was simulated, and a new model's fast posterior is the one that NUTS finds."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -8,13 +9,13 @@ import bayesfluid as bf
 from bayesfluid.bank import simulate
 from bayesfluid.bank.answers import each_model
 from bayesfluid.estimate.measurement import Measurement
-from tests.tolerance import assert_intervals_hold
+from tests.tolerance import assert_coverage, assert_intervals_hold
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(are raw|calibrated on|as with|as when)")
 POOL = 60
 
 
-@pytest.fixture(scope="module", params=["graded", "trials", "3pl"])
+@pytest.fixture(scope="module", params=["binary", "graded", "trials", "3pl"])
 def case(request):
     return request.getfixturevalue(f"bank_{request.param}"), request.getfixturevalue(f"world_{request.param}")
 
@@ -29,10 +30,25 @@ def test_90_percent_intervals_hold_the_true_parameters(case):
         "intercept": world["true_intercept"].values + slope * latent.mean(),
         "ability": (latent - latent.mean()) / latent.std(),
     }
+    truth["difficulty"] = -truth["intercept"] / truth["discrimination"]
+    posterior = posterior.assign(difficulty=-posterior["intercept"] / posterior["discrimination"])
     if "true_guessing" in world:
         truth["guessing"] = world["true_guessing"].values
     for name, values in truth.items():
         assert_intervals_hold(posterior[name], values)
+
+
+@pytest.mark.xfail(
+    strict=True, reason="They hold about 83%: the prior takes intercepts to spread alike at any slope."
+)
+def test_they_hold_discriminations_where_intercepts_grow_with_the_slope():
+    held = []
+    for seed in range(100, 105):
+        world = bf.simulate(160, 120, seed=seed).isel(model=slice(POOL))
+        table = bf.item_parameters(bf.calibrate(world, folds=0))
+        truth = pd.Series(world["true_slope"].values[:, 0] * world["true_latent"].values.std())
+        held += truth.between(table["discrimination_lower"], table["discrimination_upper"]).tolist()
+    assert_coverage(held)
 
 
 def test_dispersion_and_dependence_are_recovered(bank_graded, bank_trials):

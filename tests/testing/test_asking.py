@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import bayesfluid as bf
+from tests.tolerance import assert_rate_below
 
 
 def always(answer):
@@ -83,11 +84,13 @@ def test_a_pass_mark_decides_clear_cases_quickly(truth, world, answers_of, targe
     ability = world["true_latent"].values[:, 0]
     for level in (-1.2, 1.2):
         results = [
-            bf.evaluate(truth, answers_of(world, row), pass_mark=mark, target=target, method=method)
-            for row in np.argsort(np.abs(ability - level))[:5]
+            bf.evaluate(
+                truth, answers_of(world, row), pass_mark=mark, target=target, method=method, seed=seed
+            )
+            for seed, row in enumerate(np.argsort(np.abs(ability - level))[:8])
         ]
         assert {(result.stop_reason, result.passed) for result in results} == {("decided", level > 0)}
-        assert np.median([result.n_items for result in results]) < most
+        assert_rate_below([result.n_items >= most for result in results], 0.2)
 
 
 def test_costs_buy_information_and_keep_the_budget(truth, world, answers_of):

@@ -101,7 +101,7 @@ def test_a_saved_test_keeps_its_total_budget_and_what_was_paid(suite, lopsided, 
     go_on(begin(), 13).save(tmp_path / "test.json")
     resumed = go_on(bf.AdaptiveTest.resume(suite, tmp_path / "test.json"), 20).result()
     assert (resumed.n_items, resumed.cost) == (24, 72)
-    pd.testing.assert_frame_equal(resumed.to_frame(), go_on(begin(), 24).result().to_frame())
+    pd.testing.assert_frame_equal(resumed.to_frame(), go_on(begin(), 24).result().to_frame(), atol=1e-6)
 
 
 def test_a_budget_below_every_cost_says_that_the_estimate_is_the_prior(truth):

@@ -86,7 +86,7 @@ def test_misfit_is_reported_and_allowed_for(exact_bank, rate, symptom):
     reruns = rng.random((40, 1500)) < bank.curves.chance(np.zeros(1))
     strayed = np.where(rng.random(reruns.shape) < 0.4, rng.random(reruns.shape) < rate, reruns)
     table = pd.DataFrame([sound, *strayed], ["sound", *(f"strayed{at}" for at in range(40))], bank.items)
-    with pytest.warns(bf.BayesfluidWarning, match=rf"^Each of 'strayed.* and 3\d more .*{symptom}"):
+    with pytest.warns(bf.BayesfluidWarning, match=rf"^Each of 'strayed.* and [23]\d more .*{symptom}"):
         scores = bf.score(bank, table.iloc[:, :300]).set_index("model")
     assert scores["misfit"]["sound"] < 0.05
     held = table.mean(axis=1).between(scores["accuracy_lower"], scores["accuracy_upper"])

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 import bayesfluid as bf
 from bayesfluid.cli import app
+from tests.tolerance import assert_mean_below
 
 NAMES = ["algebra", "biology", "chemistry", "drama"]
 
@@ -45,7 +46,9 @@ def test_a_subject_that_collapses_is_not_hidden_by_the_pooling(truth, labelled):
     rows = with_truth(bf.replay(truth, broken, max_items=80, batch_size=8, by="subject"), broken)
     means = rows.groupby("subject")[["accuracy", "truth"]].mean()
     assert means["accuracy"]["drama"] < 0.15
-    assert (means["accuracy"] - means["truth"]).drop("drama").abs().max() < 0.06
+    for _, own in rows.query("subject != 'drama'").groupby("subject"):
+        error = own["accuracy"] - own["truth"]
+        assert_mean_below(error * np.sign(error.mean()), 0.05)
 
 
 def test_items_that_were_not_asked_need_a_subject_too(truth, labelled):

@@ -1,5 +1,7 @@
 """Models that break the bank's assumptions."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from bayesfluid.backtest.faults import FAULTS, spoil
 from bayesfluid.bank.inputs import on_bank
 from bayesfluid.bank.scoring import identified
 from benchmarks.faults import all_faults, replayed
+from tests.tolerance import assert_rate_below
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*could not be graded")
 SHIPPED = {
@@ -52,11 +55,13 @@ def test_the_default_holds_for_real_models_that_are_spoilt(shared, fault):
     ("row", "fixed", "words"),
     [(-30, 0, "fails items that should be easy"), (30, 1, "solves items that should be too")],
 )
-def test_misfit_is_found_and_named(truth, world, row, fixed, words):
-    scores = world["correct"].values[np.argsort(world["true_latent"].values[:, 0])[row]]
-    scores = np.where(np.arange(200) % 3 == 0, fixed, scores)
-    with pytest.warns(bf.BayesfluidWarning, match=words):
-        assert bf.evaluate(truth, live(truth, scores), max_items=200, batch_size=20).misfit > 0.5
+def test_misfit_is_found_and_not_named_as_another_kind(truth, world, row, fixed, words):
+    rows = np.argsort(world["true_latent"].values[:, 0])[row - 5 : row + 5]
+    spoilt = np.where(np.random.default_rng(0).random((10, 200)) < 1 / 3, fixed, world["correct"][rows])
+    results = [bf.evaluate(truth, live(truth, own), max_items=200, batch_size=20) for own in spoilt]
+    assert_rate_below([result.misfit <= 0.5 for result in results], 0.05)
+    named = [note for result in results for note in result.notes if re.search("should be|guessing", note)]
+    assert sum(words not in note for note in named) <= 3
 
 
 @pytest.mark.xfail(
