@@ -21,7 +21,8 @@ from bayesfluid.kinds.logistic import sigmoid
 from bayesfluid.responses.cells import Cells
 
 PRIOR_PRECISION = 1 / 9  # Of the plain Rasch fit, whose priors must be too wide to flatten the items.
-STEPS = 60
+MOST_STEPS = 60
+SETTLED = 1e-3  # In logits. The fit ends once no model moves this far from another in a step.
 # A design is targeted if respondent abilities vary by so many times what chance gives, plus this share of the pool's.
 TIMES_CHANCE = 1.5
 LEAST_VARIANCE = 0.05
@@ -58,12 +59,15 @@ class Targeting(NamedTuple):
 def _rasch_abilities(models: Array, items: Array, scores: Array, shape: tuple[int, ...]) -> Array:
     """Fit abilities (model,) to each answered cell's model, item and score, by Newton steps on each side in turn."""
     sides = [(models, np.zeros(shape[0])), (items, np.zeros(shape[1]))]
-    for _ in range(STEPS):
+    for _ in range(MOST_STEPS):
+        before = sides[0][1].copy()
         for rows, values in sides:
             chance = sigmoid(sides[0][1][models] + sides[1][1][items])
             gradient = np.bincount(rows, scores - chance, len(values)) - PRIOR_PRECISION * values
             curvature = np.bincount(rows, chance * (1 - chance), len(values)) + PRIOR_PRECISION
             values += (gradient / curvature).clip(-1, 1)
+        if np.ptp(sides[0][1] - before) < SETTLED:
+            break
     return sides[0][1]
 
 
