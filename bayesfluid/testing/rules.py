@@ -22,6 +22,9 @@ from bayesfluid.testing.sequential import SequentialTest
 
 # A width that is out of reach is given up when twice the items would leave this share of the interval.
 LITTLE_GAIN = 0.8
+# A few sharp items at the start make the next few look poor. So a test of ability goes on while the items that are
+# left could narrow its interval to this share.
+NEAR_BEST = 2 / 3
 BEST_GUESS = 0.5  # With two options.
 ANY_GUESSER = 0.25  # The prior weight of a guesser whose rate is unknown, beside the bank.
 FEWEST_SHARED = 10  # The answers that a verdict on two models needs, unless the difference is exact.
@@ -82,6 +85,8 @@ class Width:
         ):  # That may end the test for a reason that says more.
             return None
         doubled, narrowest = self._later_widths(test, what, estimate)
+        if what.quantity == "ability" and narrowest < NEAR_BEST * width:
+            return None
         return "unreachable" if narrowest > self.width and doubled >= LITTLE_GAIN * width else None
 
 

@@ -59,13 +59,20 @@ def test_pending_items_are_not_asked_again_and_hold_the_test_open(truth):
 
 
 @pytest.mark.filterwarnings("ignore:These intervals are raw")
-def test_an_unreachable_width_is_given_up_near_the_banks_best(exact_bank, world, answers_of):
-    bank = exact_bank(world, item_sd=0.2)
-    result = bf.evaluate(bank, answers_of(world, 70), width=0.05)
-    best = bf.evaluate(bank, answers_of(world, 70), max_items=200, batch_size=200).ability
-    assert result.stop_reason == "unreachable"
-    assert result.n_items < 120
-    assert result.ability.upper - result.ability.lower < 1.4 * (best.upper - best.lower)
+@pytest.mark.parametrize("sharpest", [1, 1.6])
+def test_an_unreachable_width_is_given_up_near_the_banks_best(exact_bank, world, sharpest):
+    is_sharp = world["true_slope"] > world["true_slope"].quantile(0.975).item()
+    factor = 1 + (sharpest - 1) * is_sharp[:, 0]
+    bank = exact_bank(
+        world.assign({name: world[name] * factor for name in ("true_slope", "true_intercept")}), 0.2
+    )
+    new = world.isel(model=slice(70, 90))
+    tested, best = bf.replay(bank, new, width=0.05), bf.score(bank, new)
+    assert set(tested["stop_reason"]) == {"unreachable"}
+    assert tested["n_items"].max() < 120
+    ratio = tested.eval("ability_upper - ability_lower") / best.eval("ability_upper - ability_lower")
+    assert ratio.mean() < 1.4
+    assert ratio.max() < 2
 
 
 SEEKS_NO_GUESSER = pytest.mark.xfail(strict=True, reason="Picks for ability say little against a guesser.")
