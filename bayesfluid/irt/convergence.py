@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from bayesfluid.irt.sampling import Sampler, available_memory
 WANTED_ESS = 200  # Of every parameter in one dimension. With several, a few pool models mix too slowly.
 MAX_THIN = 6
 MOST_DOUBLINGS = 2
-MOST_REPEATS = 2
+MOST_REPEATS = 2  # And one more if the last diverged, as a long run may where a short one did not.
 SAFETY = 1.6  # Chains are made this much longer than their shortfall asks.
 MAX_RETRY_BYTES = 4e9
 
@@ -137,12 +138,13 @@ def converge(
     sampler.check_memory(nuts)
     n_draws = nuts.draws
     posterior, stats = sampler.sample(nuts)
-    for repeats_left in range(MOST_REPEATS if persist else 0, -1, -1):
+    for n_repeats in count():
         posterior = sampler.align(posterior)
         record = diagnose(derive(posterior), stats)
-        following = _next_run(nuts, stats, _shortfall(sampler.design, record), n_draws, repeats_left > 1)
+        following = _next_run(nuts, stats, _shortfall(sampler.design, record), n_draws, not n_repeats)
         if (
-            not repeats_left
+            not persist
+            or n_repeats >= MOST_REPEATS + bool(record["divergences"])
             or following is None
             or sampler.memory(following) > min(MAX_RETRY_BYTES, available_memory())
         ):
