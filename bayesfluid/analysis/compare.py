@@ -71,7 +71,7 @@ def _without_bank(table: ScoreTable, on: str, margin: float, prob: float) -> Ite
     if n_shared < n_items:
         warn(
             f"Only {n_shared:,} of the {n_items:,} items were answered by every model. Without a bank, "
-            "the models of each row are compared on the items that they share, and it is about those alone."
+            "each pair is compared on the items that both models answered."
         )
     pattern = pd.factorize(pd.Index([row.tobytes() for row in table.given]))[0]
     for first, second in combinations_with_replacement(range(pattern.max() + 1), 2):

@@ -43,5 +43,7 @@ def advice(table: pd.DataFrame, error: float) -> list[str]:
             sentence += f", with {best['method']}"
         if best["method"] != "random" and len(random := rows["items_needed"][rows["method"] == "random"]):
             sentence += f". Random items need {random.iloc[0]:,.0f}"
+            if random.iloc[0] > rows["n_items"][rows["method"] == "random"].max():
+                sentence += " (extrapolated)"
         sentences.append(sentence + ".")
     return sentences

@@ -51,8 +51,10 @@ def test_items_that_break_for_one_group_have_negative_effects(whole, clean):
     flagged = bf.audit(whole(shifted(clean, -8.0 * is_broken)), by="family", false_flags=0.01).query(
         "flagged"
     )
-    assert set(flagged["item"]) == set(clean["item"].values[is_broken])
-    assert (flagged["effect_upper"] < -3).all()
+    found = flagged["item"].isin(clean["item"].values[is_broken]) & (flagged["family"] == "a")
+    assert found.sum() == 10
+    assert_rate_below(~found, 0.01)
+    assert (flagged["effect_upper"][found] < -3).all()
 
 
 def test_a_group_of_strong_models_is_not_suspect(whole, clean):

@@ -143,5 +143,5 @@ def test_the_advice_names_the_best_method_even_if_it_is_not_ours():
     table = pd.DataFrame(rows, columns=["method", "n_items", "items_needed"]).assign(benchmark="b", error=0.1)
     assert advice(table.assign(n_models=30), 0.02) == [
         "For a mean error of 2 points on 'b', you need 80 items (extrapolated past the largest budget), "
-        "with ridge. Random items need 300."
+        "with ridge. Random items need 300 (extrapolated)."
     ]

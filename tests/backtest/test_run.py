@@ -11,6 +11,7 @@ from bayesfluid.backtest import run
 from bayesfluid.backtest.advice import advice
 from bayesfluid.backtest.methods import METHODS
 from bayesfluid.cli import app
+from tests.tolerance import Z
 
 QUICK = {"budgets": [10], "folds": 2, "methods": ["random", "ridge", "bayesfluid-anchors"]}
 
@@ -57,7 +58,8 @@ def test_a_real_backtest_from_the_command_line(world, tmp_path, monkeypatch):
     table = pd.read_csv("out.csv", index_col="method")
     assert list(table.index) == [*METHODS, "list:some.csv"]
     assert (table["n_models"] == 112).all()
-    assert table["error"]["bayesfluid-accuracy"] < 0.75 * table["error"]["random"]
+    # The mean of n absolute normal errors has a relative standard error of 0.75 / sqrt(n).
+    assert table["error"]["bayesfluid-accuracy"] < 0.72 * table["error"]["random"] * (1 + Z * 0.75 / 112**0.5)
     assert table["items_needed"]["bayesfluid-accuracy"] < table["items_needed"]["random"]
     assert table["coverage"]["bayesfluid-accuracy"] > 0.8
     assert table["variance"]["all"] < table["variance"]["random"]

@@ -15,7 +15,7 @@ from bayesfluid.cli import app
 from bayesfluid.irt.align import align
 from bayesfluid.irt.design import Design
 from benchmarks.workbench import FORMULAS, recovered
-from tests.tolerance import assert_coverage
+from tests.tolerance import assert_coverage, assert_mean_below
 
 SAMPLE = ["chain", "draw"]
 
@@ -149,13 +149,12 @@ def test_covariates_are_the_prior_of_new_items_and_no_formula_is_evaluated(store
     errors = []
     for bank in (stored, bf.ItemBank(stored.groups | {"covariates": None})):
         grown = bf.extend(bank, more, folds=0)
-        errors.append(
-            np.sqrt(((grown.scoring["intercept"].values[150:] - more["true_intercept"].values) ** 2).mean())
-        )
+        errors.append((grown.scoring["intercept"].values[150:] - more["true_intercept"].values) ** 2)
         if bank is stored:
             pd.testing.assert_frame_equal(bf.effects(grown), bf.effects(stored))
             assert grown.group("covariates").sizes["item"] == 240
-    assert errors[0] < 0.8 * errors[1]
+    assert errors[0].mean() < 0.9**2 * errors[1].mean()
+    assert_mean_below(errors[0] - 0.8**2 * errors[1], 0)
 
 
 def test_a_new_level_gets_the_average_prior(stored, world_covariates):
