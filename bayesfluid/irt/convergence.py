@@ -141,13 +141,10 @@ def converge(
     for n_repeats in count():
         posterior = sampler.align(posterior)
         record = diagnose(derive(posterior), stats)
+        if not persist or n_repeats >= MOST_REPEATS + bool(record["divergences"]):
+            break
         following = _next_run(nuts, stats, _shortfall(sampler.design, record), n_draws, not n_repeats)
-        if (
-            not persist
-            or n_repeats >= MOST_REPEATS + bool(record["divergences"])
-            or following is None
-            or sampler.memory(following) > min(MAX_RETRY_BYTES, available_memory())
-        ):
+        if following is None or sampler.memory(following) > min(MAX_RETRY_BYTES, available_memory()):
             break
         nuts = following
         run = sampler.sample(nuts)

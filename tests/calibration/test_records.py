@@ -31,6 +31,11 @@ def test_a_finished_fit_is_kept_when_its_repeat_would_not_fit_in_memory(little, 
         assert bf.calibrate(little, folds=0).trace["posterior"].sizes["draw"] == 500
 
 
+def test_the_fewest_draws_give_a_bank_and_a_warning(little):
+    with pytest.warns(bf.ConvergenceWarning):
+        assert bf.calibrate(little, folds=0, draws=10, tune=10).group("posterior").sizes["draw"] == 10
+
+
 def test_a_containers_memory_limit_counts(little, monkeypatch, tmp_path):
     (tmp_path / "none").write_text("max\n")
     (tmp_path / "limit").write_text("100000000\n")
