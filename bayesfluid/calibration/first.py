@@ -114,7 +114,7 @@ def _sample_and_validate(
     design = sampler.design
     nuts = settings.nuts_for(design, not isinstance(sampler, OwnSampler))
     fit = converge(sampler, nuts, settings.persist, partial(derive, design))
-    if settings.folds:
+    if settings.folds:  # Workers load their modules while the directions are fitted.
         settings = replace(settings, executor=executor_for_folds(design.responses, settings))
     whole = WholeFit.of(design, fit.posterior)
     groups = _groups(whole, with_directions, whole.items)

@@ -18,9 +18,8 @@ TUNE = 300
 # transition needs 31 gradients at most, or twice that in a user's model.
 QUICK_TUNE = 120
 QUICK_DEPTH = 5
-USUAL_STEP = (
-    2.2  # In posterior sds, NUTS's step is about this over the fourth root of the number of parameters.
-)
+# In posterior sds, NUTS's step is about this over the fourth root of the number of parameters.
+USUAL_STEP = 2.2
 # Trajectories are doubled so many more times in several dimensions, and for a kind with sampled parameters.
 ROTATING_DOUBLINGS = 2
 SAMPLED_KIND_DOUBLINGS = 3

@@ -16,7 +16,7 @@ from bayesfluid.irt.sampling import Sampler, available_memory
 
 WANTED_ESS = 200  # Of every parameter in one dimension. With several, a few pool models mix too slowly.
 MAX_THIN = 6
-MOST_DOUBLINGS = 2
+MOST_DOUBLINGS = 2  # Of the trajectories' length, from one run to the next.
 MOST_REPEATS = 2  # And one more if the last diverged, as a long run may where a short one did not.
 SAFETY = 1.6  # Chains are made this much longer than their shortfall asks.
 MAX_RETRY_BYTES = 4e9
