@@ -106,19 +106,22 @@ def sampling() -> float:
 
 
 def engines() -> None:
-    """ARC's pool by each engine: the time with compiling, and how far apart the two posteriors are."""
-    posteriors = []
+    """Time ARC's pool by each engine, with compiling, and compare each posterior with the native engine's."""
+    means, variances, rows = {}, {}, {}
     for engine in ENGINES:
         os.environ[SWITCH] = engine
         start = time.perf_counter()
         bank = bf.calibrate(common.responses("arc"), folds=0)
-        print(f"{engine}: {time.perf_counter() - start:.0f} s, {bank.convergence}")
-        posteriors.append(bank.group("posterior")[["slope", "intercept", "latent"]].astype(float))
+        rows[engine] = {"seconds": time.perf_counter() - start, "min_ess": bank.convergence["min_ess"]}
+        posterior = bank.group("posterior")[["slope", "intercept", "latent"]].astype(float)
+        means[engine], variances[engine] = posterior.mean(["chain", "draw"]), az.mcse(posterior) ** 2
+        squares = (means[engine] - means["native"]) ** 2 / (variances[engine] + variances["native"])
+        rows[engine] |= {name: np.sqrt(values.mean().item()) for name, values in squares.items()}
     del os.environ[SWITCH]
-    first, second = (posterior.mean(["chain", "draw"]) for posterior in posteriors)
-    z = (first - second) / np.sqrt(sum(az.mcse(posterior) ** 2 for posterior in posteriors))
-    for name, values in z.items():
-        print(f"{name}: means differ by {np.sqrt((values**2).mean()):.2f} Monte Carlo standard errors (rms)")
+    common.table(
+        "Engines (means' rms distance from the native engine's, in Monte Carlo standard errors)",
+        pd.DataFrame(rows).T,
+    )
 
 
 def textbook() -> None:

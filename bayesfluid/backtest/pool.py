@@ -55,9 +55,14 @@ class Pool:
         """Shares of right answers over (model, item). The bank's prediction fills each gap."""
         shares = rates(self.responses).astype(float)
         for row in np.flatnonzero(np.isnan(shares).any(axis=1)):
-            position = fit_posterior(self.bank.curves, self.models[row].answers).mean
-            shares[row] = np.where(np.isnan(shares[row]), self.bank.curves.chance(position), shares[row])
+            shares[row] = self.filled(self.models[row].answers)
         return shares
+
+    def filled(self, answers: Answers) -> Array:
+        """Return a model's scores (item,), with the bank's prediction from `answers` wherever they have none."""
+        scores = self.bank.curves.chance(fit_posterior(self.bank.curves, answers).mean).astype(float)
+        scores[answers.items] = answers.scores
+        return scores
 
     @cached_property
     def accuracy(self) -> Array:

@@ -12,7 +12,6 @@ from sklearn.preprocessing import SplineTransformer, normalize
 from bayesfluid.arrays import Array
 from bayesfluid.backtest.pool import Guess, Method, Pool, Tester, mean_answer, one_by_one
 from bayesfluid.bank.answers import Recorded
-from bayesfluid.estimate.posterior import fit_posterior
 from bayesfluid.testing.anchors import select_anchors
 
 MOST_MEDOIDS = 3000  # Candidates for the first, greedy pass of k-medoids.
@@ -108,15 +107,8 @@ def tinybenchmarks(pool: Pool, budgets: Sequence[int]) -> Tester:
     IRT's error is that of predicting one half of the pool's answers from the other.
     """
     curves = pool.bank.curves
-
-    def chances(model: Recorded, items: Array) -> Array:
-        answers = model.answers_to(items)
-        filled = curves.chance(fit_posterior(curves, answers).mean).astype(float)
-        filled[answers.items] = answers.right / answers.trials
-        return filled
-
     given, rest = np.array_split(np.argsort(curves.shuffled), 2)
-    predicted = np.array([chances(model, given)[rest].mean() for model in pool.models])
+    predicted = np.array([pool.filled(model.answers_to(given))[rest].mean() for model in pool.models])
     error = np.abs(predicted - pool.matrix[:, rest].mean(axis=1)).mean()
 
     def subset(size: int) -> Subset:
@@ -128,7 +120,7 @@ def tinybenchmarks(pool: Pool, budgets: Sequence[int]) -> Tester:
             items,
             lambda model: (
                 trust * mean_answer(model, items, weights)
-                + (1 - trust) * chances(model, items)[model.trials > 0].mean()
+                + (1 - trust) * pool.filled(model.answers_to(items))[model.trials > 0].mean()
             ),
         )
 
@@ -175,9 +167,8 @@ def mutual_information(columns: Array, other: Array) -> Array:
 def ridge(pool: Pool, budgets: Sequence[int]) -> Tester:
     """arXiv 2605.25773: items by relevance over redundancy, both as mutual information, then ridge regression."""
     binary = pool.matrix.round()
-    means = pool.matrix.mean(axis=0)
-    relevance = np.zeros(len(means))
-    redundancy = np.zeros(len(means))
+    relevance = np.zeros(binary.shape[1])
+    redundancy = np.zeros(binary.shape[1])
     chosen = list[int]()
     # The nearest-neighbour estimate needs a few models on each side of an item.
     if (varied := np.minimum(binary.sum(axis=0), (1 - binary).sum(axis=0)) > 1).any():
@@ -193,11 +184,6 @@ def ridge(pool: Pool, budgets: Sequence[int]) -> Tester:
     def subset(size: int) -> Subset:
         items = np.array(chosen[:size])
         predict = _ridge(pool.matrix[:, items], pool.accuracy)
-
-        def accuracy(model: Recorded) -> float:
-            trials = model.trials[items]
-            return predict(np.where(trials > 0, model.right[items] / trials.clip(1), means[items]))
-
-        return items, accuracy
+        return items, lambda model: predict(pool.filled(model.answers_to(items))[items])
 
     return _tester(pool, list(map(subset, budgets)))
