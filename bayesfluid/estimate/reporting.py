@@ -105,14 +105,14 @@ def make_result(
         found["ability"] = now.estimate(Estimand("ability", scope))
         percentile, nearest, beyond_pool = _place_in_pool(now, scope, found["ability"].mean, model)
         own = now.answers.take(scope.weights[now.answers.items] > 0)
-        right = [right if right % 1 else int(right) for right in own.right.tolist()]
+        right = own.right if (own.right % 1).any() else own.right.astype(int)
         by_design = found[target].basis == DESIGN_BASED
         parts.append(
             Result(
                 **found,
                 model=model,
                 stop_reason=stop_reason([reasons[at] for at in scope.benchmarks]) if reasons else None,
-                answers=list(zip(right, own.trials.astype(int).tolist(), strict=True)),
+                answers=list(zip(right.tolist(), own.trials.astype(int).tolist(), strict=True)),
                 n_failed=int(failures[scope.benchmarks].sum()),
                 cost=np.nan if spent is None else float(spent[scope.benchmarks].sum()),
                 passed=passed(scope),
