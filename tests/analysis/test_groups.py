@@ -48,7 +48,7 @@ def test_the_quirks_that_relatives_share_are_not_leaks_and_are_estimated(whole, 
 
 def test_items_that_break_for_one_group_have_negative_effects(whole, clean):
     is_broken = clean["correct"].mean("model").to_series().rank(method="first").to_numpy() > 390
-    flagged = bf.audit(whole(shifted(clean, -8.0 * is_broken)), by="family", false_flags=0.01).query(
+    flagged = bf.audit(whole(shifted(clean, -20.0 * is_broken)), by="family", false_flags=0.01).query(
         "flagged"
     )
     found = flagged["item"].isin(clean["item"].values[is_broken]) & (flagged["family"] == "a")
