@@ -18,6 +18,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesfluid.arrays import Array
+from bayesfluid.bank.scatter import membership_of
 from bayesfluid.irt.coordinates import along_benchmarks, standardised
 from bayesfluid.irt.design import Design
 from bayesfluid.irt.items import add_items
@@ -28,24 +29,39 @@ from bayesfluid.irt.start import Rough
 JITTER = 1e-9  # Keeps the correlations of a draw from the prior positive definite.
 
 
+def _information_weights(design: Design) -> Array:
+    """Return each model's share (model, benchmark) of n p (1 - p), for its n answers and its smoothed accuracy p."""
+    count = design.answers_by_benchmark
+    right = design.cells.table(design.cells.scores) @ membership_of(design.responses).T
+    accuracy = (right + 0.5) / (count + 1)
+    information = count * accuracy * (1 - accuracy)
+    return information / information.sum(axis=0)
+
+
 def _add_abilities(design: Design, start: Array) -> Any:
-    """Add abilities (model, benchmark), each with mean 0 and sd 1 over the models that took the benchmark.
+    """Add abilities (model, benchmark), on the scale of `start`.
 
     They are normal, with the mean and the covariance integrated out under Jeffreys' prior. With S their centred sums
     of products, that leaves
 
         logp = -(models - 1) / 2 * log det(S + I)
 
-    where the identity, which is worth one model, keeps benchmarks of one skill from making a funnel. A penalty pins
-    each one's mean and spread, as in `irt/latent.py`.
+    where the identity, which is worth one model, keeps benchmarks of one skill from making a funnel.
+
+    Each benchmark's mean and spread are held at those of `start`, with a penalty as in `irt/latent.py`. Both weigh a
+    model by what its answers tell. One that scores 0 can wander far, and at full weight it would carry the scale, and
+    so every item, along with it.
     """
-    weights = design.taker_weights
+    weights = _information_weights(design)
+    centre = (weights * start).sum(axis=0)
+    spread = np.sqrt((weights * (start - centre) ** 2).sum(axis=0))
     tightness = as_data(design, INFORMATION_AN_ANSWER * design.answers_by_benchmark.sum(axis=0))
     n_models, size = start.shape
 
     def logp(raw: Any, _: Any) -> Any:
-        weighted = as_data(design, weights) * raw
-        penalty = weighted.sum(axis=0) ** 2 + ((weighted * raw).sum(axis=0) - 1) ** 2 / 4
+        standard = (raw - as_data(design, centre)) / as_data(design, spread)
+        weighted = as_data(design, weights) * standard
+        penalty = weighted.sum(axis=0) ** 2 + ((weighted * standard).sum(axis=0) - 1) ** 2 / 4
         centred = raw - raw.mean(axis=0)
         products = (centred[:, :, None] * centred[:, None, :]).sum(axis=0) + as_data(design, np.eye(size))
         return -((raw.shape[0] - 1) * pt.log(pt.linalg.det(products)) + (tightness * penalty).sum()) / 2
@@ -54,7 +70,8 @@ def _add_abilities(design: Design, start: Array) -> Any:
         """Take each correlation as uniform, by an inverse Wishart with one degree of freedom to spare."""
         leading, n_benchmarks = tuple(size or ()), start.shape[-1]
         factor = np.linalg.pinv(rng.normal(size=(*leading, n_benchmarks, n_benchmarks + 1)))
-        return standardised(rng.normal(size=(*leading, n_models, n_benchmarks + 1)) @ factor, weights)
+        draws = rng.normal(size=(*leading, n_models, n_benchmarks + 1)) @ factor
+        return centre + spread * standardised(draws, weights)
 
     raw = pm.CustomDist(
         "raw_latent",
@@ -65,7 +82,7 @@ def _add_abilities(design: Design, start: Array) -> Any:
         signature="(m,k)->(m,k)",
         dims=("model", "benchmark"),
     )
-    return standardised(raw, as_data(design, weights))
+    return as_data(design, centre) + as_data(design, spread) * standardised(raw, as_data(design, weights))
 
 
 def _name_on_common_axes(design: Design, ability: Any, slope: Any, intercept: Any) -> None:
