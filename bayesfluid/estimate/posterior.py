@@ -79,14 +79,6 @@ def _grid_fits(curves: Curves, answers: Sequence[Answers], starts: Sequence[Post
     return list(map(Posterior, means, covariances, log_density, [len(own.items) for own in answers]))
 
 
-def _product(by_model: Array, parameters: Array) -> Array:
-    """Multiply (model, hypothesis, k) by (model, k, n), or by a shared (1, k, n) in one call of BLAS."""
-    if len(parameters) > 1:
-        return by_model @ parameters
-    rows = np.concatenate(by_model) @ parameters[0]
-    return rows.reshape(*by_model.shape[:2], parameters.shape[-1])
-
-
 class Batch:
     """Some models' answers over (model, 1, answer), and the parameters of their items, in the curves' precision.
 
@@ -112,7 +104,7 @@ class Batch:
 
     def moves(self, step: Array) -> Array:
         """Return what a step (model, hypothesis, latent) adds to each logit."""
-        return _product(step.astype(self.curves.dtype), self.slope.mT)
+        return step.astype(self.curves.dtype) @ self.slope.mT
 
     def logits(self, mean: Array) -> Array:
         return self.moves(mean) + self.intercept
@@ -120,11 +112,11 @@ class Batch:
     def item_variances(self, mean: Array, covariance: Array) -> Array:
         """Return the variance that each logit has from its item, over (model, hypothesis, answer)."""
         moments = self.curves.second_moments(mean, covariance)
-        return _product(moments.astype(self.curves.dtype), self.packed_item_covariance.mT)
+        return moments.astype(self.curves.dtype) @ self.packed_item_covariance.mT
 
     def model_variances(self, covariance: Array) -> Array:
         """Return the variance that each logit has from the model's position."""
-        return _product(self.curves.packed(covariance).astype(self.curves.dtype), self.packed_slopes.mT)
+        return self.curves.packed(covariance).astype(self.curves.dtype) @ self.packed_slopes.mT
 
 
 def _without_lapses(right: Array, wrong: Array, chance: Array, lapses: Lapses) -> tuple[Array, Array]:
@@ -172,9 +164,9 @@ def _normal_fit(
         expected = weight * chance
 
         information = (item_flatten * flatten * sensitivity**2) * expected * (1 - chance)
-        precision = curves.prior_precision + curves.unpacked(_product(information, batch.packed_slopes))
+        precision = curves.prior_precision + curves.unpacked(information @ batch.packed_slopes)
         covariance = np.where(pace[..., None] > 0, np.linalg.inv(precision), covariance)
-        gradient = _product(item_flatten * sensitivity * (right - expected), batch.slope)
+        gradient = (item_flatten * sensitivity * (right - expected)) @ batch.slope
         step = np.matvec(covariance, gradient - (mean - curves.prior_mean) @ curves.prior_precision)
 
         change = (np.abs(batch.moves(step)) * answered).max(axis=-1, initial=0, keepdims=True)
