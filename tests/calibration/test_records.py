@@ -139,7 +139,7 @@ def test_widening_mends_intervals_where_families_break_the_model(fitted):
     topic = np.argsort(np.argsort(world["true_slope"].values[:, 0])) // 60
     logit += np.repeat(rng.normal(0, 1, (210, 4)), 2, axis=0)[:, topic]
     world["correct"].values[:] = rng.random(logit.shape) < expit(logit)
-    bank = fitted("families", lambda: bf.calibrate(world.isel(model=slice(120)), folds=2, draws=300))
+    bank = fitted("families", lambda: bf.calibrate(world.isel(model=slice(120)), folds=2))
     new = world.isel(model=slice(120, None))
 
     def coverage(bank):

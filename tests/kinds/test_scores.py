@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 import bayesfluid as bf
 from bayesfluid.bank.scoring import rates
 from bayesfluid.cli import app
+from tests.tolerance import Z
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(are raw|calibrated on|as with|as when)")
 
@@ -127,8 +128,11 @@ def test_a_bank_keeps_its_kind_as_it_is_refreshed(request, name):
     assert (type(fresh.curves.kind), fresh.curves.ranges) == (type(bank.curves.kind), bank.curves.ranges)
     before, after = bf.item_parameters(bank), bf.item_parameters(fresh)
     assert list(after) == list(before)
-    own = [column for column in ("dispersion", "dependence", "guessing") if column in before]
+    own = [column for column in ("dispersion", "dependence") if column in before]
     assert after[own].mean().tolist() == pytest.approx(before[own].mean().tolist(), abs=0.05)
+    if name == "3pl":
+        floor = fresh.group("posterior")["guessing"].mean("item")
+        assert abs(after["guessing"].mean() - world["true_guessing"].mean()) < Z * floor.std()
     later = world.isel(model=slice(100, 120))
     assert np.abs(bf.score(fresh, later)["ability"] - bf.score(bank, later)["ability"]).mean() < 0.12
 
